@@ -1,0 +1,1 @@
+"""One JPEG 2000 image: opening, decoding and encoding."""

@@ -1,0 +1,29 @@
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from jp2sieve.sources.reading import Content
+
+Window: TypeAlias = tuple[int, int, int, int]
+
+class Codestream:
+    content: Content
+    name: str
+    area: Window
+    samples: int
+    data_bytes: int
+    def __init__(self, content: Content, allow_truncated: bool) -> None: ...
+    def components(self) -> tuple[tuple[int, bool, int, int, int, bool], ...]: ...
+    def coding(self) -> dict[str, Any]: ...
+    def colour_boxes(self) -> dict[str, Any]: ...
+    def band_window(
+        self, window: Window, component: int, level: int, orientation: int = 0
+    ) -> Window: ...
+    def decode_samples(
+        self, arrays: list[NDArray[Any]], first: int, window: Window, reduce: int
+    ) -> None: ...
+    def decode_coefficients(
+        self, arrays: list[NDArray[Any]], component: int, reduce: int
+    ) -> None: ...
+    def check(self, decode: bool) -> None: ...
+    def truncation(self) -> tuple[bool, float]: ...

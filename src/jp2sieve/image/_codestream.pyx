@@ -1,0 +1,195 @@
+"""The binding of the j2k library: buffers and the GIL. Callers validate the arguments."""
+
+from cpython.buffer cimport PyBUF_RECORDS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.string cimport memcpy
+
+from jp2sieve.image._call cimport Call
+from jp2sieve.image.j2k cimport *
+
+
+cdef int read_range(void* user, uint64_t offset, size_t length, uint8_t* out) except -1 nogil:
+    with gil:
+        data = <bytes?>(<object>user).read(offset, length)
+        memcpy(out, <const char*>data, min(length, <size_t>len(data)))
+    return 0
+
+
+cdef j2k_rect to_rect(tuple window):
+    top, left, bottom, right = window
+    return j2k_rect(x0=left, y0=top, x1=right, y1=bottom)
+
+
+cdef tuple to_window(j2k_rect rect):
+    return rect.y0, rect.x0, rect.y1, rect.x1
+
+
+cdef tuple triples(const uint16_t* rows, size_t count):
+    return tuple([(rows[3 * i], rows[3 * i + 1], rows[3 * i + 2]) for i in range(count)])
+
+
+cdef j2k_output output_for(array) except *:
+    """The array must outlive the result."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_RECORDS)
+    cdef j2k_output output = j2k_output(
+        data=view.buf,
+        item_size=view.itemsize,
+        item_step=view.strides[1] // view.itemsize,
+        row_step=view.strides[0] // view.itemsize,
+    )
+    PyBuffer_Release(&view)
+    return output
+
+
+cdef void* allocate(size_t count, size_t size) except NULL:
+    cdef void* memory = PyMem_Calloc(count, size)
+    if memory == NULL:
+        raise MemoryError
+    return memory
+
+
+cdef class Codestream:
+    """An open image. Windows are (top, left, bottom, right) on the reference grid."""
+
+    def __cinit__(self, content, bint allow_truncated):
+        self.content, self.name, self.data = content, content.name, content.data
+        cdef j2k_input input = j2k_input(
+            bytes=NULL, size=content.size, read=read_range, user=<void*>content
+        )
+        if self.data is not None:
+            input.bytes, input.size = <bytes?>self.data, len(self.data)
+        cdef Call call = Call()
+        with nogil:
+            self.image = j2k_open(&call.context, &input, allow_truncated)
+        call.finish(self.name)
+        self.info = j2k_get_info(self.image)
+
+    def __dealloc__(self):
+        j2k_close(self.image)
+
+    @property
+    def area(self):
+        return to_window(self.info.area)
+
+    @property
+    def samples(self):
+        """In all components."""
+        cdef j2k_rect rect
+        cdef uint64_t total = 0
+        for c in range(self.info.component_count):
+            rect = j2k_component_rect(self.info.area, &self.info.components[c])
+            total += <uint64_t>(rect.x1 - rect.x0) * (rect.y1 - rect.y0)
+        return total
+
+    @property
+    def data_bytes(self):
+        return self.info.data_bytes
+
+    def components(self):
+        """(depth, signed, dy, dx, levels, reversible) of each."""
+        return tuple([
+            (c.depth, c.is_signed, c.dy, c.dx, c.levels, c.reversible)
+            for c in self.info.components[:self.info.component_count]
+        ])
+
+    def coding(self):
+        cdef const j2k_info* info = self.info
+        return {
+            "has_boxes": info.has_boxes,
+            "truncated": info.truncated,
+            "tile_size": (info.tile_height, info.tile_width),
+            "tiles": info.tiles_across * info.tiles_down,
+            "progression": info.progression,
+            "layers": info.layers,
+            "block_size": (info.block_height, info.block_width),
+            "block_style": info.block_style,
+            "colour_transform": info.colour_transform,
+            "steps": tuple([step for step in info.steps[:info.step_count]]),
+        }
+
+    def colour_boxes(self):
+        cdef const j2k_colour* colour = &self.info.colour
+        cdef size_t cells = colour.palette_entries * colour.palette_columns
+        return {
+            "space": colour.colour_space,
+            "has_profile": colour.has_icc_profile,
+            "palette": (<const char*>colour.palette)[:4 * cells] if cells else b"",
+            "palette_depths": tuple([d for d in colour.palette_depths[:colour.palette_columns]]),
+            "mapping": triples(colour.mapping, colour.mapping_count),
+            "definitions": triples(colour.definitions, colour.definition_count),
+        }
+
+    def band_window(self, tuple window, unsigned component, unsigned level, int orientation=0):
+        """The window in a band of a component (equation B-15)."""
+        cdef j2k_rect rect = j2k_component_rect(to_rect(window), &self.info.components[component])
+        return to_window(j2k_band_rect(rect, level, <j2k_orientation>orientation))
+
+    def decode_samples(self, list arrays, unsigned first, tuple window, unsigned reduce):
+        """Fill one array for each component from `first` on, each shaped as `band_window` says."""
+        cdef j2k_selection selection = j2k_selection(
+            region=to_rect(window), reduce=reduce, first_component=first, component_count=len(arrays)
+        )
+        cdef Call call = Call(sum([array.nbytes for array in arrays]))
+        cdef j2k_output* outputs = <j2k_output*>allocate(len(arrays), sizeof(j2k_output))
+        try:
+            for i, array in enumerate(arrays):
+                outputs[i] = output_for(array)
+            with nogil:
+                j2k_decode_samples(&call.context, self.image, &selection, outputs)
+            call.finish(self.name)
+        finally:
+            PyMem_Free(outputs)
+
+    def decode_coefficients(self, list arrays, unsigned component, unsigned reduce):
+        """Fill contiguous arrays: LL, then HL, LH and HH from the coarsest level on."""
+        cdef void* bands[97]
+        cdef Call call = Call(sum([array.nbytes for array in arrays]))
+        for i, array in enumerate(arrays):
+            bands[i] = output_for(array).data
+        with nogil:
+            j2k_decode_coefficients(&call.context, self.image, component, reduce, bands)
+        call.finish(self.name)
+
+    def check(self, bint decode):
+        cdef Call call = Call()
+        with nogil:
+            j2k_check(&call.context, self.image, decode)
+        call.finish(self.name)
+
+    cpdef BlockIndex block_index(self, unsigned reduce):
+        """The packet headers of all but the finest `reduce` levels, or of more."""
+        cdef BlockIndex result = self.widest_index
+        if result is not None and result.reduce <= reduce:
+            return result
+        cdef j2k_selection selection = j2k_select_all(self.image)
+        cdef Call call = Call()
+        result = BlockIndex()
+        result.reduce = selection.reduce = reduce
+        with nogil:
+            result.index = j2k_read_index(&call.context, self.image, &selection)
+        call.finish(self.name)
+        self.widest_index = result
+        return result
+
+    def truncation(self):
+        """(whether no coding pass is missing, the mean plane at which the blocks stop).
+
+        Planes are in sample units and weighted by bytes. A whole reversible block stops at 1.
+        """
+        cdef BlockIndex blocks = self.block_index(0)
+        cdef const j2k_block* block
+        cdef bint whole = not blocks.index.packets_missing
+        cdef double planes = 0, weight = 0, missing
+        for b in range(blocks.index.blocks.count):
+            block = &blocks.index.blocks.items[b]
+            missing = max(3 * block.planes - 2 - block.passes, 0) / 3.0
+            whole = whole and missing == 0
+            planes += block.bytes * (missing + 1 + blocks.index.bands.items[block.band].plane_offset)
+            weight += block.bytes
+        return whole, planes / weight if weight else 1.0
+
+
+cdef class BlockIndex:
+    def __dealloc__(self):
+        j2k_free_index(NULL, self.index)

@@ -1,0 +1,5 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def to_rgb(pixels: NDArray[Any], depth: int) -> None: ...

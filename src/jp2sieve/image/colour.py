@@ -1,0 +1,110 @@
+"""From coded components to pixels: palette, channel order and colour space (T.800, I.5.3)."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jp2sieve.errors import UnsupportedError
+from jp2sieve.image import _ycc
+from jp2sieve.image._codestream import Codestream
+
+_SPACES = {3: "YCC", 12: "CMYK", 16: "RGB", 17: "grey", 18: "YCC", 20: "RGB", 21: "RGB", 24: "YCC"}
+_UNCONVERTED = {1: "YCbCr(1)", 4: "YCbCr(3)", 9: "PhotoYCC", 11: "CMY", 13: "YCCK", 14: "CIELab"}
+_UNCONVERTED |= {19: "CIEJab", 22: "YPbPr", 23: "YPbPr"}
+_FEWEST_CHANNELS = {"YCC": 3, "RGB": 3, "CMYK": 4}
+_STRIP_PIXELS = 1 << 20
+
+
+class Channel(NamedTuple):
+    component: int
+    depth: int
+    signed: bool
+    lookup: NDArray[np.int32] | None = None
+
+
+def dtype_for(*channels: Channel) -> np.dtype[Any]:
+    """The narrowest integer type that holds all the channels."""
+    signed = any(channel.signed for channel in channels)
+    bits = max(channel.depth + (signed and not channel.signed) for channel in channels)
+    return np.dtype(f"{'i' if signed else 'u'}{1 if bits <= 8 else 2 if bits <= 16 else 4}")
+
+
+@dataclass(frozen=True, slots=True)
+class Colour:
+    """The channels of an image, colours first, and the space that they are in."""
+
+    space: str
+    channels: tuple[Channel, ...]
+
+    @property
+    def has_palette(self) -> bool:
+        return any(channel.lookup is not None for channel in self.channels)
+
+    @property
+    def is_as_coded(self) -> bool:
+        """Whether the channels are the components, in their order."""
+        order = [channel.component for channel in self.channels]
+        return not self.has_palette and order == list(range(len(order)))
+
+    def require_convertible(self, source: str) -> None:
+        needs_conversion = self.space in ("YCC", "CMYK")
+        if self.space in _UNCONVERTED.values() or (needs_conversion and self.channels[0].signed):
+            cause = f"not supported: pixels in this {self.space} space; `component` gives them raw"
+            raise UnsupportedError(source, cause)
+
+    def to_rgb(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        """Convert (height, width, channels) pixels, in place, by strips so that Ctrl-C is heard."""
+        if self.space not in ("YCC", "CMYK"):
+            return pixels
+        depth = self.channels[0].depth
+        rows = max(1, _STRIP_PIXELS // max(1, pixels.shape[1]))
+        for strip in (pixels[top : top + rows] for top in range(0, len(pixels), rows)):
+            if self.space == "YCC":
+                for c, chroma in enumerate(self.channels[1:3], 1):
+                    if chroma.signed:
+                        strip[..., c] += 1 << (chroma.depth - 1)
+                _ycc.to_rgb(strip.view(f"u{strip.itemsize}"), depth)
+            else:
+                white = (1 << depth) - 1
+                light = white - strip[..., :4].astype(np.int64)
+                strip[..., :3] = light[..., :3] * light[..., 3:] // white
+        return np.delete(pixels, 3, axis=2) if self.space == "CMYK" else pixels
+
+
+def _through_palette(coded: list[Channel], boxes: dict[str, Any]) -> list[Channel]:
+    depths = boxes["palette_depths"]
+    if not depths or not boxes["mapping"]:
+        return coded
+    palette = np.frombuffer(boxes["palette"], np.int32).reshape(-1, len(depths))
+    return [
+        Channel(component, (depths[column] & 0x7F) + 1, depths[column] >= 0x80, palette[:, column])
+        if through_palette
+        else coded[component]
+        for component, through_palette, column in boxes["mapping"]
+    ]
+
+
+def _colours_first(channels: list[Channel], boxes: dict[str, Any]) -> list[Channel]:
+    colour_of = {channel: colour for channel, kind, colour in boxes["definitions"] if kind == 0}
+    order = sorted(range(len(channels)), key=lambda i: colour_of.get(i) or 1 << 16)
+    return [channels[i] for i in order]
+
+
+def _has_subsampled_chroma(codestream: Codestream) -> bool:
+    sampling = [component[2:4] for component in codestream.components()]
+    return len(sampling) == 3 and sampling[0] == (1, 1) and sampling[1] == sampling[2] != (1, 1)
+
+
+def read_colour(codestream: Codestream) -> Colour:
+    boxes = codestream.colour_boxes()
+    coded = [Channel(c, *component[:2]) for c, component in enumerate(codestream.components())]
+    channels = _colours_first(_through_palette(coded, boxes), boxes)
+    space = _SPACES.get(boxes["space"]) or _UNCONVERTED.get(boxes["space"])
+    # No encoder subsamples green and blue, whatever its boxes say.
+    if _has_subsampled_chroma(codestream):
+        space = "YCC"
+    elif space is None or len(channels) < _FEWEST_CHANNELS.get(space, 1):
+        space = "grey" if len(channels) < 3 else "RGB" if len(channels) < 5 else "bands"
+    return Colour(space, tuple(channels))

@@ -1,0 +1,138 @@
+"""Encoding arrays, through OpenJPEG."""
+
+import io
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jp2sieve.image.depth import whole_number
+
+PAPER_BLOCK = (32, 32)
+WIDE_BLOCK = (64, 64)  # all that imagecodecs writes
+
+
+def as_pixels(array: ArrayLike) -> NDArray[Any]:
+    """The array as (height, width, channels) integers of 8 or 16 bits."""
+    pixels = np.asarray(array)
+    if pixels.ndim not in (2, 3) or pixels.size == 0:
+        raise ValueError(f"an image is (height, width[, channels]) and not empty: {pixels.shape}")
+    if pixels.dtype == bool:
+        pixels = pixels * np.uint8(255)
+    if pixels.dtype.kind not in "iu" or pixels.itemsize > 2:
+        raise ValueError(f"an image holds integers of 8 or 16 bits, not {pixels.dtype}")
+    return np.ascontiguousarray(np.atleast_3d(pixels), pixels.dtype.newbyteorder("="))
+
+
+def _pair(name: str, size: int | tuple[int, int]) -> tuple[int, int]:
+    height, width = size if isinstance(size, tuple | list) else (size, size)
+    return whole_number(name, height, 1), whole_number(name, width, 1)
+
+
+def _block(size: int | tuple[int, int]) -> tuple[int, int]:
+    height, width = _pair("block_size", size)
+    if min(height, width) < 4 or height * width > 4096 or (height * width).bit_count() != 1:
+        raise ValueError(f"block_size takes powers of 2 from 4, with an area up to 4096: {size}")
+    return height, width
+
+
+def pillow_takes(pixels: NDArray[Any], bits: int) -> bool:
+    channels = {"uint8": 4, "uint16": 1}.get(pixels.dtype.name, 0)
+    return pixels.shape[2] <= channels and bits == 8 * pixels.itemsize
+
+
+def encode(
+    array: ArrayLike,
+    *,
+    resolutions: int = 4,
+    block_size: int | tuple[int, int] | None = None,
+    rate: float | None = None,
+    wavelet: str | None = None,
+    tile_size: int | tuple[int, int] | None = None,
+    bits: int | None = None,
+    colour_transform: bool = True,
+    container: str = "jp2",
+) -> bytes:
+    """Encode an image. The defaults are those of Descampe et al.: lossless, in 32 x 32 blocks.
+
+    Parameters
+    ----------
+    array : (height, width) or (height, width, channels) integers of 8 or 16 bits
+    resolutions : int, default=4
+        One more than the wavelet levels. An image or tile that is too small gets fewer.
+    block_size : int or (height, width), optional
+    rate : float, optional
+        The compression ratio: 10 keeps a tenth of the raw bytes. By default nothing is dropped.
+    wavelet : {"5/3", "9/7"}, optional
+        By default the reversible 5/3 without a rate, and the 9/7 with one.
+    tile_size : int or (height, width), optional
+    bits : int, optional
+        The bit depth, if it is less than the array's type holds.
+    colour_transform : bool, default=True
+        Code the first three of three or four channels as luma and chroma.
+    container : {"jp2", "codestream"}, default="jp2"
+
+    Notes
+    -----
+    Signed data, 16-bit colour, more than four channels and `bits` need an encoder whose blocks are
+    always 64 x 64, and which takes no `rate` or `tile_size`.
+    """
+    pixels = as_pixels(array)
+    wavelet = wavelet or ("5/3" if rate is None else "9/7")
+    if wavelet not in ("5/3", "9/7") or container not in ("jp2", "codestream"):
+        raise ValueError("wavelet must be '5/3' or '9/7', and container 'jp2' or 'codestream'")
+    if rate is not None and not rate >= 1:
+        raise ValueError(f"rate is a compression ratio of at least 1, not {rate}")
+    block = None if block_size is None else _block(block_size)
+    tile = None if tile_size is None else _pair("tile_size", tile_size)
+    bits = 8 * pixels.itemsize if bits is None else _bits_that_hold(pixels, bits)
+    shortest = min(*pixels.shape[:2], *(tile or ()))
+    resolutions = min(whole_number("resolutions", resolutions, 1, 33), shortest.bit_length())
+    mct = colour_transform and pixels.shape[2] in (3, 4)
+
+    if pillow_takes(pixels, bits):
+        return _encode_with_pillow(
+            pixels,
+            num_resolutions=resolutions,
+            codeblock_size=(block or PAPER_BLOCK)[::-1],
+            quality_layers=None if rate is None else [float(rate)],
+            irreversible=wavelet == "9/7",
+            tile_size=tile and tile[::-1],
+            mct=int(mct),
+            no_jp2=container == "codestream",
+        )
+    if block not in (None, WIDE_BLOCK) or rate is not None or tile is not None:
+        raise ValueError(
+            f"{pixels.shape[2]} channels of {bits}-bit {pixels.dtype} can be encoded only in "
+            "64 x 64 blocks, without a rate or tiles"
+        )
+    import imagecodecs
+
+    encoded = imagecodecs.jpeg2k_encode(
+        pixels,
+        codecformat="jp2" if container == "jp2" else "j2k",
+        planar=False,
+        bitspersample=bits,
+        resolutions=resolutions,
+        reversible=wavelet == "5/3",
+        mct=mct,
+        numthreads=1,
+    )
+    return bytes(encoded)
+
+
+def _bits_that_hold(pixels: NDArray[Any], bits: int) -> int:
+    bits = whole_number("bits", bits, 8 * pixels.itemsize - 7, 8 * pixels.itemsize)
+    low = -(1 << bits - 1) if pixels.dtype.kind == "i" else 0
+    if pixels.min() < low or pixels.max() >= low + (1 << bits):
+        raise ValueError(f"values from {pixels.min()} to {pixels.max()} do not fit {bits} bits")
+    return bits
+
+
+def _encode_with_pillow(pixels: NDArray[Any], **options: Any) -> bytes:
+    import PIL.Image
+
+    encoded = io.BytesIO()
+    picture = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    picture.save(encoded, "JPEG2000", **options)
+    return encoded.getvalue()

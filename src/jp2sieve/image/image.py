@@ -1,0 +1,189 @@
+"""An open JPEG 2000 image."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jp2sieve.errors import NotJpeg2000Error
+from jp2sieve.image._codestream import Codestream
+from jp2sieve.image.colour import Channel, Colour, dtype_for, read_colour
+from jp2sieve.image.depth import whole_number
+from jp2sieve.image.info import Info, describe
+from jp2sieve.runtime import allocating
+from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
+from jp2sieve.sources.reading import ByteSource, Content, read_content
+
+Window: TypeAlias = tuple[int, int, int, int]
+
+_HL, _LH, _HH = 1, 2, 3
+
+
+def _shape(window: Window) -> tuple[int, int]:
+    top, left, bottom, right = window
+    return bottom - top, right - left
+
+
+def _size(window: Window) -> int:
+    height, width = _shape(window)
+    return height * width
+
+
+class Image:
+    """An open JPEG 2000 image; see `open`. It needs no closing, and threads may share it."""
+
+    def __init__(self, content: Content, allow_truncated: bool = False) -> None:
+        try:
+            self._codestream = Codestream(content, allow_truncated)
+        except NotJpeg2000Error:
+            kind = format_of(content.read(0, SIGNATURE_BYTES))
+            if kind is None:
+                raise
+            raise NotJpeg2000Error(content.name, f"not a JPEG 2000 file: it is {kind}") from None
+        self._allow_truncated = allow_truncated
+
+    def __repr__(self) -> str:
+        info = self.info
+        return f"<Image {self.name!r}: {info.width} x {info.height} x {info.components}>"
+
+    def __reduce__(self) -> tuple[type["Image"], tuple[Content, bool]]:
+        return Image, (self._codestream.content, self._allow_truncated)
+
+    @property
+    def name(self) -> str:
+        """What errors call this image."""
+        return self._codestream.name
+
+    @cached_property
+    def info(self) -> Info:
+        """What the headers say."""
+        return describe(self._codestream, self._colour)
+
+    @cached_property
+    def _colour(self) -> Colour:
+        return read_colour(self._codestream)
+
+    def pixels(self, reduce: int = 0, region: Sequence[int] | None = None) -> NDArray[Any]:
+        """Decode the picture, as (height, width) or (height, width, channels).
+
+        The palette and channel order are applied, subsampled components are repeated to full size,
+        and sYCC and CMYK become RGB. Values keep their bit depth, in the narrowest integer type.
+
+        Parameters
+        ----------
+        reduce : int, default=0
+            Halve the size this many times, up to `info.levels`.
+        region : (top, left, bottom, right), optional
+            A half-open part of the image, in full-size pixels. Only what it needs is decoded.
+        """
+        reduce = whole_number("reduce", reduce, 0, self.info.levels)
+        window, colour = self._on_grid(region), self._colour
+        colour.require_convertible(self.name)
+        dtype = dtype_for(*colour.channels)
+        top, left, bottom, right = (-(-edge >> reduce) for edge in window)
+        shape = (bottom - top, right - left, len(colour.channels))
+        is_direct = colour.is_as_coded and set(self.info.subsampling) == {(1, 1)}
+        copies = 1 if is_direct and colour.space != "CMYK" else 3
+        with allocating(self.name, copies * shape[0] * shape[1] * shape[2] * dtype.itemsize):
+            pixels = np.zeros(shape, dtype)
+            if is_direct:
+                planes = [pixels[..., c] for c in range(shape[2])]
+                self._codestream.decode_samples(planes, 0, window, reduce)
+            elif pixels.size:
+                self._assemble(pixels, window, reduce)
+            pixels = colour.to_rgb(pixels)
+        return pixels[..., 0] if pixels.shape[2] == 1 else pixels
+
+    def component(self, index: int, reduce: int = 0) -> NDArray[Any]:
+        """Decode one component as coded: after the inverse colour transform and level shift."""
+        index = whole_number("component", index, 0, self.info.components - 1)
+        reduce = whole_number("reduce", reduce, 0, self._codestream.components()[index][4])
+        return self._decode_components(range(index, index + 1), self._codestream.area, reduce)[0]
+
+    def coefficients(self, component: int = 0, reduce: int = 0) -> list[Any]:
+        """The wavelet coefficients of one component, as `[LL, (LH, HL, HH), ...]`.
+
+        The order is that of PyWavelets' `wavedec2`, coarsest first. Coefficients are dequantised,
+        come before the inverse colour transform, and have their tiles joined. They are int32 under
+        the 5/3 wavelet and float32 under the 9/7. `reduce` leaves out the finest levels.
+        """
+        codestream = self._codestream
+        component = whole_number("component", component, 0, self.info.components - 1)
+        *_, levels, reversible = codestream.components()[component]
+        reduce = whole_number("reduce", reduce, 0, levels)
+        bands = [(levels, 0)] + [(n, o) for n in range(levels, reduce, -1) for o in (_HL, _LH, _HH)]
+        windows = [codestream.band_window(codestream.area, component, *band) for band in bands]
+        with allocating(self.name, 4 * sum(map(_size, windows))):
+            arrays = [np.zeros(_shape(w), np.int32 if reversible else np.float32) for w in windows]
+        codestream.decode_coefficients(arrays, component, reduce)
+        return [arrays[0], *zip(arrays[_LH::3], arrays[_HL::3], arrays[_HH::3], strict=True)]
+
+    def check(self, decode: bool = False) -> None:
+        """Look for damage, and raise `CorruptError` at the first sign of it.
+
+        All packets are walked, and the data is searched for runs of constant bytes. With `decode`,
+        every code-block is also decoded, and its termination and segmentation symbols are verified.
+        """
+        self._codestream.check(decode)
+
+    def _on_grid(self, region: Sequence[int] | None) -> Window:
+        if region is None:
+            return self._codestream.area
+        if len(region) != 4:
+            raise ValueError(f"region must be (top, left, bottom, right), not {region!r}")
+        top = whole_number("the region's top", region[0], 0, self.info.height)
+        left = whole_number("the region's left", region[1], 0, self.info.width)
+        bottom = whole_number("the region's bottom", region[2], top, self.info.height)
+        right = whole_number("the region's right", region[3], left, self.info.width)
+        y, x = self.info.offset
+        return y + top, x + left, y + bottom, x + right
+
+    def _decode_components(self, indices: range, window: Window, reduce: int) -> list[NDArray[Any]]:
+        info = self.info
+        windows = [self._codestream.band_window(window, c, reduce) for c in indices]
+        dtypes = [dtype_for(Channel(c, info.bit_depths[c], info.signed[c])) for c in indices]
+        layouts = list(zip(windows, dtypes, strict=True))
+        with allocating(self.name, sum(_size(w) * dtype.itemsize for w, dtype in layouts)):
+            arrays = [np.zeros(_shape(w), dtype) for w, dtype in layouts]
+        self._codestream.decode_samples(arrays, indices.start, window, reduce)
+        return arrays
+
+    def _assemble(self, pixels: NDArray[Any], window: Window, reduce: int) -> None:
+        """Fill `pixels` from components that need a palette, another order or more samples."""
+        area, sampling = self._codestream.area, self.info.subsampling
+        # The sample that covers a pixel at the window's edge may lie outside the window.
+        margin = (max(map(max, sampling)) - 1) << reduce
+        wider = (
+            max(window[0] - margin, area[0]),
+            max(window[1] - margin, area[1]),
+            min(window[2] + margin, area[2]),
+            min(window[3] + margin, area[3]),
+        )
+        components = self._decode_components(range(len(sampling)), wider, reduce)
+        for out, channel in zip(np.moveaxis(pixels, 2, 0), self._colour.channels, strict=True):
+            samples = components[channel.component]
+            if samples.size == 0:
+                continue
+            if channel.lookup is not None:
+                samples = channel.lookup.astype(pixels.dtype).take(samples, mode="clip")
+            origin = self._codestream.band_window(wider, channel.component, reduce)
+            for axis in (1, 0):
+                first = -(-window[axis] >> reduce)
+                places = np.arange(first, first + out.shape[axis])
+                places = places // sampling[channel.component][axis] - origin[axis]
+                samples = samples.take(places, axis, mode="clip")
+            out[...] = samples
+
+
+def open(source: ByteSource | Image, allow_truncated: bool = False) -> Image:
+    """Open a JPEG 2000 image: a JP2 or JPX file, or a bare codestream. Only headers are read.
+
+    Parameters
+    ----------
+    source : path, bytes or binary file
+    allow_truncated : bool, default=False
+        Read what a cut-off file holds, instead of raising `TruncatedError`.
+    """
+    return source if isinstance(source, Image) else Image(read_content(source), allow_truncated)

@@ -1,0 +1,69 @@
+"""What the headers say about an image."""
+
+from dataclasses import dataclass
+
+from jp2sieve.image._codestream import Codestream
+from jp2sieve.image.colour import Colour
+
+PROGRESSIONS = ("LRCP", "RLCP", "RPCL", "PCRL", "CPRL")
+BLOCK_STYLES = ("bypass", "reset", "terminate", "causal", "predictable", "segmentation")
+
+
+@dataclass(frozen=True, slots=True)
+class Info:
+    """What the headers say about an image. Pairs are (down, across).
+
+    Where tiles or components are coded differently, `levels` is the fewest, `wavelet` is "5/3" only
+    if all use it, and the other coding fields describe the first.
+    """
+
+    width: int
+    height: int
+    components: int
+    bit_depths: tuple[int, ...]
+    signed: tuple[bool, ...]
+    subsampling: tuple[tuple[int, int], ...]
+    colour_space: str
+    has_palette: bool
+    levels: int
+    layers: int
+    wavelet: str
+    colour_transform: bool
+    progression: str
+    block_size: tuple[int, int]
+    block_styles: tuple[str, ...]
+    tiles: int
+    tile_size: tuple[int, int]
+    offset: tuple[int, int]
+    container: str
+    file_bytes: int
+    truncated: bool
+
+
+def describe(codestream: Codestream, colour: Colour) -> Info:
+    top, left, bottom, right = codestream.area
+    depths, signed, down, across, levels, reversible = zip(*codestream.components(), strict=True)
+    coding = codestream.coding()
+    return Info(
+        width=right - left,
+        height=bottom - top,
+        components=len(depths),
+        bit_depths=depths,
+        signed=signed,
+        subsampling=tuple(zip(down, across, strict=True)),
+        colour_space=colour.space,
+        has_palette=colour.has_palette,
+        levels=min(levels),
+        layers=coding["layers"],
+        wavelet="5/3" if all(reversible) else "9/7",
+        colour_transform=coding["colour_transform"],
+        progression=PROGRESSIONS[coding["progression"]],
+        block_size=coding["block_size"],
+        block_styles=tuple(s for i, s in enumerate(BLOCK_STYLES) if coding["block_style"] >> i & 1),
+        tiles=coding["tiles"],
+        tile_size=coding["tile_size"],
+        offset=(top, left),
+        container="jp2" if coding["has_boxes"] else "codestream",
+        file_bytes=codestream.content.size,
+        truncated=coding["truncated"],
+    )

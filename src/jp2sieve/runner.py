@@ -1,0 +1,121 @@
+"""The batch runner: it owns ordering, chunking, threads and bad files."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from jp2sieve.errors import Error
+from jp2sieve.runtime import cancellation
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_CHUNK_ITEMS = 512
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """`n_jobs` as scikit-learn reads it: None is one, and -1 is every core."""
+    if n_jobs == 1:
+        return 1
+    from joblib import effective_n_jobs
+
+    return int(effective_n_jobs(n_jobs))
+
+
+def map_in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
+) -> Iterator[Result]:
+    """Like `map`, and as lazy. Once the caller fails or stops, work in C is abandoned."""
+    threads = thread_count(n_jobs)
+    if threads == 1:
+        yield from map(function, items)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    give_up = threading.Event()
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads, initializer=cancellation.set, initargs=(give_up,))
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        give_up.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def chunked(items: Iterable[Item], weigh: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:
+    """Consecutive items, in lists that end once they weigh `limit`."""
+    chunk: list[Item] = []
+    weight = 0
+    for item in items:
+        chunk.append(item)
+        weight += weigh(item)
+        if weight >= limit or len(chunk) == _CHUNK_ITEMS:
+            yield chunk
+            chunk, weight = [], 0
+    if chunk:
+        yield chunk
+
+
+def _attempt(function: Callable[..., Result], *arguments: Any) -> Result | Error:
+    try:
+        return function(*arguments)
+    except Error as error:
+        return error.with_traceback(None)  # its frames would keep a whole chunk alive
+
+
+def _process_chunk(
+    process: Callable[[list[Item]], Sequence[Result | Error]], chunk: list[Item | Error]
+) -> list[Result | Error]:
+    items = [item for item in chunk if not isinstance(item, Error)]
+    results = _attempt(process, items) if items else []
+    if isinstance(results, Error):
+        if len(chunk) == 1:
+            return [results]
+        # Halving finds the images that fail, and lets through those that only did not fit together.
+        middle = len(chunk) // 2
+        return _process_chunk(process, chunk[:middle]) + _process_chunk(process, chunk[middle:])
+    in_order = iter(results)
+    return [item if isinstance(item, Error) else next(in_order) for item in chunk]
+
+
+def run(
+    sources: Iterable[Any],
+    load: Callable[[Any], Item],
+    weigh: Callable[[Item], int],
+    process: Callable[[list[Item]], Sequence[Result | Error]],
+    *,
+    chunk_weight: int,
+    n_jobs: int | None,
+) -> Iterator[Result | Error]:
+    """One result or error for each source, in order, holding only a few chunks at a time.
+
+    `load` should be quick, as it runs in the caller's thread. `process` gets chunks of what it
+    returned, in worker threads.
+    """
+    if isinstance(sources, str | bytes) or not isinstance(sources, Iterable):
+        raise TypeError("expected a sequence of images; for a folder, use jp2sieve.find(folder)")
+
+    def load_one(position: int, source: Any) -> Item | Error:
+        item = _attempt(load, source)
+        if isinstance(item, Error) and item.source.startswith("<"):  # it has no name of its own
+            return type(item)(f"{item.source} at position {position}", item.cause)
+        return item
+
+    items = (load_one(position, source) for position, source in enumerate(sources))
+    chunks = chunked(items, lambda item: 0 if isinstance(item, Error) else weigh(item), chunk_weight)
+    results = map_in_threads(lambda chunk: _process_chunk(process, chunk), chunks, n_jobs)
+    return (result for chunk in results for result in chunk)
+
+
+def raising(results: Iterable[Result | Error]) -> Iterator[Result]:
+    """The results, until one is an error."""
+    for result in results:
+        if isinstance(result, Error):
+            raise result
+        yield result

@@ -1,0 +1,1 @@
+"""Integral volumes: statistics of any window in constant time."""

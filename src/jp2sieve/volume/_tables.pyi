@@ -1,0 +1,21 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from jp2sieve.image._codestream import Codestream
+from jp2sieve.image.depth import Depth
+
+EVERY_PLANE: int
+HEADERS_ONLY: int
+UNREAD: int
+
+class Tables:
+    nbytes: int
+    decoded_bytes: int
+    def resolutions(self, component: int) -> list[tuple[int, int, int]]: ...
+    def measure(
+        self, windows: NDArray[np.int64], component: int, level: int, low: int, high: int
+    ) -> NDArray[np.float64]: ...
+
+def deepen(
+    codestreams: list[Codestream], parents: list[Tables | None], depth: Depth
+) -> list[Tables]: ...

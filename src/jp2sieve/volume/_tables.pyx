@@ -1,0 +1,126 @@
+"""The binding of the volumes' C code. Callers validate the arguments."""
+
+from libc.stdint cimport int64_t
+
+from jp2sieve.image._call cimport Call
+from jp2sieve.image.j2k cimport j2k_may_continue
+
+import numpy as np
+
+EVERY_PLANE, HEADERS_ONLY, UNREAD = IV_EVERY_PLANE, IV_HEADERS, IV_UNREAD
+
+cdef enum:
+    QUERY_BATCH = 256
+
+
+cdef int lowest_plane(depth, const j2k_component* component, int resolution):
+    if resolution > 0 and component.levels - resolution < depth.reduce:
+        return IV_UNREAD
+    if depth.planes is None or (resolution == 0 and depth.full_ll):
+        return IV_EVERY_PLANE
+    return component.depth - depth.planes + 1 if depth.planes else IV_HEADERS
+
+
+cdef class Tables:
+    """The tables of one image at one depth. They never change once `deepen` has returned them."""
+
+    def __dealloc__(self):
+        iv_free(self.volume)
+
+    def resolutions(self, unsigned component):
+        """For each, from the LL band on: (how deep it is known, lowest and top plane in use)."""
+        cdef const iv_component* c = &self.volume.components[component]
+        return [
+            (r.depth, r.counts.lowest, r.counts.lowest + <int>r.counts.planes - 1)
+            for r in c.resolutions[:c.coded.levels + 1]
+        ]
+
+    @property
+    def decoded_bytes(self):
+        cdef uint64_t total = 0
+        for c in self.volume.components[:self.volume.component_count]:
+            for r in range(c.coded.levels + 1):
+                total += c.resolutions[r].decoded_bytes
+        return total
+
+    def measure(self, const int64_t[:, :] windows, int component, int level, int low, int high):
+        """One feature for each window, which is clipped to the image. See `iv_feature`."""
+        result = np.empty(len(windows))
+        cdef double[::1] values = result
+        cdef int64_t height = self.volume.area.y1 - self.volume.area.y0
+        cdef int64_t width = self.volume.area.x1 - self.volume.area.x0
+        cdef iv_query queries[QUERY_BATCH]
+        cdef iv_query* query
+        cdef Py_ssize_t first = 0, i, count
+        cdef Call call = Call()
+        with nogil:
+            while first < windows.shape[0] and j2k_may_continue(&call.context):
+                count = min(<Py_ssize_t>QUERY_BATCH, windows.shape[0] - first)
+                for i in range(count):
+                    query = &queries[i]
+                    query.volume = self.volume
+                    query.feature = iv_feature(component, level, low, high)
+                    query.top = min(max(windows[first + i, 0], 0), height)
+                    query.left = min(max(windows[first + i, 1], 0), width)
+                    query.bottom = min(max(windows[first + i, 2], query.top), height)
+                    query.right = min(max(windows[first + i, 3], query.left), width)
+                iv_measure(call.context.kernel, queries, count, &values[first])
+                first += count
+        call.finish(self.codestream.name)
+        return result
+
+
+cdef Tables lay_out(Call call, Codestream codestream, Tables parent, depth):
+    """Tables at the union of `depth` and the parent's; the parent itself if that adds nothing."""
+    cdef const j2k_component* component
+    cdef int c, r, known, plane
+    cdef bint is_deeper = False
+    cdef list planes = []
+    for c in range(codestream.info.component_count):
+        component = &codestream.info.components[c]
+        for r in range(component.levels + 1):
+            known = IV_UNREAD if parent is None else parent.volume.components[c].resolutions[r].depth
+            plane = lowest_plane(depth, component, r)
+            is_deeper |= plane < known
+            planes.append(min(plane, known))
+    if not is_deeper:
+        return parent
+
+    cdef const int32_t[::1] depths = np.array(planes, np.int32)
+    cdef const iv_volume* lender = NULL if parent is None else parent.volume
+    cdef uint64_t memory_before = call.context.memory_left
+    cdef Tables tables = Tables()
+    tables.codestream = codestream
+    tables.index = codestream.block_index(depth.reduce)
+    if parent is not None and parent.index.reduce < tables.index.reduce:
+        tables.index = parent.index
+    with nogil:
+        tables.volume = iv_new(&call.context, tables.index.index, &depths[0], lender)
+    call.finish(codestream.name)
+    tables.nbytes = memory_before - call.context.memory_left
+    for c in range(codestream.info.component_count):
+        for r in range(codestream.info.components[c].levels + 1):
+            if tables.volume.components[c].resolutions[r].borrowed:
+                tables.parent = parent
+    return tables
+
+
+def deepen(list codestreams, list parents, depth):
+    """Tables for each image, at the union of `depth` and that of its parent (or None).
+
+    A failure while decoding names the first image, so callers retry a failed batch one by one.
+    """
+    cdef Call call = Call()
+    cdef list results = [lay_out(call, c, p, depth) for c, p in zip(codestreams, parents)]
+    cdef list fresh = [new for new, old in zip(results, parents) if new is not old]
+    cdef Tables tables
+    if not fresh or (depth.planes == 0 and not depth.full_ll):
+        return results
+    cdef size_t[::1] volumes = np.array([<size_t>(<Tables>t).volume for t in fresh], np.uintp)
+    cdef uint64_t memory_before = call.context.memory_left
+    with nogil:
+        iv_fill(&call.context, <iv_volume**>&volumes[0], volumes.shape[0])
+    call.finish((<Tables>fresh[0]).codestream.name)
+    for tables in fresh:
+        tables.nbytes += (memory_before - call.context.memory_left) // len(fresh)
+    return results

@@ -1,0 +1,110 @@
+/* Filling a count table. Include a simd_*.h header first. */
+#ifndef IV_SUMMING_KERNEL_H
+#define IV_SUMMING_KERNEL_H
+
+#include "context.h"
+#include "count_table.h"
+
+/* Counts per column or row of a cell, from the start of its page. */
+typedef struct {
+    uint16_t line[IV_CELL];
+} tally;
+
+/* For one plane, along a row of cells. */
+typedef struct {
+    tally left;
+    uint32_t corner;
+} row_tally;
+
+J2K_INLINE void sum_cell(iv_count_cell *cell, const vec pairs[IV_CELL / 2], int plane,
+                         tally *restrict above, row_tally *restrict row) {
+    uint16_t rows[IV_CELL], above_total = 0;
+    uint8_t in_column[2 * IV_CELL], in_half_row[2 * IV_CELL], leading[2 * IV_CELL];
+    vec columns = v_zero();
+    for (int i = 0; i < IV_CELL / 2; i++) {
+        const vec significant = v_greater(pairs[i], v_bytes(plane));
+        const uint32_t bits = v_top_bits(significant);
+        rows[2 * i] = (uint16_t)bits;
+        rows[2 * i + 1] = (uint16_t)(bits >> 16);
+        columns = v_sub(columns, significant);
+    }
+    for (int i = 0; i < IV_CELL; i++) {
+        leading[i] = (uint8_t)above->line[i];
+        leading[IV_CELL + i] = (uint8_t)row->left.line[i];
+        above_total += above->line[i];
+    }
+    memcpy(cell->rows, rows, sizeof rows);
+    memcpy(cell->above, leading, sizeof cell->above);
+    memcpy(cell->left, leading + IV_CELL, sizeof cell->left);
+    cell->corner = (uint16_t)row->corner;
+    row->corner += above_total;
+
+    v_store(in_column, columns);
+    v_store(in_half_row, v_count_bits(v_load(rows)));
+    for (int i = 0; i < IV_CELL; i++) {
+        above->line[i] += in_column[i] + in_column[IV_CELL + i];
+        row->left.line[i] += in_half_row[2 * i] + in_half_row[2 * i + 1];
+    }
+}
+
+/* After the last cell of a page in this row: 16 more values of the next page's left edge. */
+static void extend_left_edge(const iv_count_table *table, size_t page, size_t y0, const row_tally *rows) {
+    const size_t planes = table->planes, stride = table->height * planes;
+    uint32_t *edge = table->left_edges + page * stride + y0 * planes;
+    const uint32_t *previous = page ? edge - stride : NULL;
+    for (size_t plane = 0; plane < planes; plane++) {
+        uint32_t sum = rows[plane].corner;
+        for (size_t y = 0; y < IV_CELL && y0 + y < table->height; sum += rows[plane].left.line[y++])
+            edge[y * planes + plane] = sum + (previous ? previous[y * planes + plane] : 0);
+    }
+}
+
+/* After the last row of cells of a page: the top edge of the pages below. */
+static void write_top_edge(const iv_count_table *table, size_t page, const tally *above) {
+    const size_t planes = table->planes, stride = table->width * planes;
+    uint32_t *edge = table->top_edges + page * stride;
+    const uint32_t *previous = page ? edge - stride : NULL;
+    for (size_t plane = 0; plane < planes; plane++) {
+        uint32_t sum = 0;
+        for (size_t x = 0; x < table->width; x++) {
+            edge[x * planes + plane] = sum + (previous ? previous[x * planes + plane] : 0);
+            sum += above[x / IV_CELL * planes + plane].line[x % IV_CELL];
+        }
+    }
+}
+
+static void sum_row_of_cells(const iv_count_table *table, size_t y, const uint8_t *levels, tally *above) {
+    const size_t across = iv_cells_along(table->width), stride = across * IV_CELL;
+    const int planes = (int)table->planes;
+    iv_count_cell *cell = table->cells + y / IV_CELL * across * planes;
+    row_tally rows[IV_MAX_PLANES];
+    for (size_t x = 0; x < stride; x += IV_CELL) {
+        if (x % IV_PAGE == 0) {
+            if (x > 0) extend_left_edge(table, x / IV_PAGE - 1, y, rows);
+            memset(rows, 0, planes * sizeof *rows);
+        }
+        vec pairs[IV_CELL / 2];
+        for (size_t i = 0; i < IV_CELL / 2; i++) {
+            const uint8_t *line = levels + (y + 2 * i) * stride + x;
+            pairs[i] = v_load_halves(line, line + stride);
+        }
+        for (int plane = 0; plane < planes; plane++) sum_cell(cell++, pairs, plane, above++, &rows[plane]);
+    }
+}
+
+static bool sum_counts(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels) {
+    const size_t tallies = iv_cells_along(table->width) * table->planes;
+    tally *above = j2k_alloc(ctx, tallies, sizeof *above);
+    for (size_t y = 0; above && y < table->height; y += IV_CELL) {
+        if (y % IV_PAGE == 0) {
+            if (y > 0 && !j2k_may_continue(ctx)) break;
+            if (y > 0) write_top_edge(table, y / IV_PAGE - 1, above);
+            memset(above, 0, tallies * sizeof *above);
+        }
+        sum_row_of_cells(table, y, levels, above);
+    }
+    j2k_free(ctx, above);
+    return ctx->status == J2K_OK;
+}
+
+#endif

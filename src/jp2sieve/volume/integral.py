@@ -1,0 +1,130 @@
+"""`IntegralVolume`, and batches of them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jp2sieve import runner
+from jp2sieve.image.depth import FULL, HEADERS, Depth, whole_number
+from jp2sieve.image.image import Image, open
+from jp2sieve.sources.reading import ByteSource
+from jp2sieve.volume._tables import EVERY_PLANE, HEADERS_ONLY, UNREAD, Tables, deepen
+
+#: Samples that are decoded together: enough to fill the lanes, and few enough to stay in cache.
+BATCH_SAMPLES = 1 << 22
+
+
+class IntegralVolume:
+    """Statistics of any window of an image, in constant time (Descampe et al., section III-D).
+
+    Parameters
+    ----------
+    source : path, bytes, binary file or Image
+    depth : Depth, default=HEADERS
+        How much to decode now. `refine` goes deeper later.
+
+    Notes
+    -----
+    `windows` is (n, 4): top, left, bottom and right, half-open, in full-size pixels, and clipped
+    to the image. Queries return (n,): counts over areas, both summed over the sub-bands of the
+    resolution, and 0 for a window that holds no coefficient. Resolution 0 is the LL band.
+    """
+
+    image: Image
+    _tables: Tables
+
+    def __init__(self, source: ByteSource | Image, depth: Depth = HEADERS) -> None:
+        self.image = open(source)
+        refine_together([self], depth)
+
+    def refine(self, depth: Depth) -> Self:
+        """Decode as far as the union of `depth` and all depths so far."""
+        refine_together([self], depth)
+        return self
+
+    @property
+    def decoded_share(self) -> float:
+        """The share of the image's coded bytes that the volume's planes take."""
+        return self._tables.decoded_bytes / max(self.image._codestream.data_bytes, 1)
+
+    def bytes_per_coefficient(
+        self, windows: ArrayLike, resolution: int, component: int = 0
+    ) -> NDArray[np.float64]:
+        """Coded bytes per coefficient, with each code-block's bytes spread evenly over it."""
+        level, _ = self._find(resolution, component)
+        return self._tables.measure(_as_windows(windows), component, level, 1, 0)
+
+    def significant_fraction(
+        self, windows: ArrayLike, resolution: int, planes: tuple[int, int], component: int = 0
+    ) -> NDArray[np.float64]:
+        """The share of coefficients in the inclusive range `planes`.
+
+        Plane k holds those with `2**(k - 1) <= |x| < 2**k`, so (4, 6) is `8 <= |x| < 64`.
+        """
+        level, known_to = self._find(resolution, component)
+        low, high = planes
+        low = whole_number("the lowest plane", low, EVERY_PLANE, UNREAD)
+        high = min(whole_number("the top plane", high, low), UNREAD)
+        if low < known_to or known_to == HEADERS_ONLY:
+            reach = "headers only" if known_to == HEADERS_ONLY else f"planes from {known_to} up"
+            raise ValueError(f"plane {low} is past this volume's depth ({reach}); call refine")
+        return self._tables.measure(_as_windows(windows), component, level, low, high)
+
+    def _find(self, resolution: int, component: int) -> tuple[int, int]:
+        """The resolution as a level of `iv_feature`, and how deep it is known."""
+        component = whole_number("component", component, 0, self.image.info.components - 1)
+        resolutions = self._tables.resolutions(component)
+        resolution = whole_number("resolution", resolution, 0, len(resolutions) - 1)
+        known_to = resolutions[resolution][0]
+        if known_to == UNREAD:
+            raise ValueError(f"resolution {resolution} is past this volume's depth; call refine")
+        return (len(resolutions) - resolution if resolution else 0), known_to
+
+
+def _as_windows(windows: ArrayLike) -> NDArray[np.int64]:
+    array = np.asarray(windows)
+    if array.shape == (0,):
+        return np.empty((0, 4), np.int64)
+    if array.ndim != 2 or array.shape[1] != 4 or array.dtype.kind not in "iu":
+        raise ValueError(f"windows must be (n, 4) integers, not {array.shape} of {array.dtype}")
+    return array.astype(np.int64, copy=False)
+
+
+def unread_volume(image: Image) -> IntegralVolume:
+    """A volume that has yet to be given to `refine_together`."""
+    volume = IntegralVolume.__new__(IntegralVolume)
+    volume.image = image
+    return volume
+
+
+def refine_together(batch: Sequence[IntegralVolume], depth: Depth) -> Sequence[IntegralVolume]:
+    """Refine all the volumes, with the decoder's lanes filled across them."""
+    if not isinstance(depth, Depth):
+        raise TypeError(f"depth must be a jp2sieve.Depth, not {depth!r}")
+    codestreams = [volume.image._codestream for volume in batch]
+    parents = [getattr(volume, "_tables", None) for volume in batch]
+    for volume, tables in zip(batch, deepen(codestreams, parents, depth), strict=True):
+        volume._tables = tables
+    return batch
+
+
+def volumes(
+    sources: Iterable[ByteSource | Image | IntegralVolume],
+    depth: Depth = FULL,
+    n_jobs: int | None = 1,
+) -> Iterator[IntegralVolume]:
+    """The volume of each source, in order. Faster than one by one, as lanes are filled across them.
+
+    A source that is a volume already is refined in place.
+    """
+    results = runner.run(
+        sources,
+        lambda s: s if isinstance(s, IntegralVolume) else unread_volume(open(s)),
+        lambda volume: volume.image._codestream.samples,
+        lambda batch: refine_together(batch, depth),
+        chunk_weight=BATCH_SAMPLES,
+        n_jobs=n_jobs,
+    )
+    return runner.raising(results)
