@@ -20,3 +20,54 @@ from jp2sieve.image.encoder import encode
 from jp2sieve.image.image import Image, open
 from jp2sieve.sources.finding import find
 from jp2sieve.volume.integral import IntegralVolume, volumes
+
+if TYPE_CHECKING:
+    from jp2sieve.cascade.sieve import Cascade
+    from jp2sieve.persistence import load, save
+    from jp2sieve.trees.classifier import SubwindowTrees
+
+__all__ = [
+    "FULL",
+    "HEADERS",
+    "Cascade",
+    "CorruptError",
+    "Depth",
+    "EncodingError",
+    "Error",
+    "Image",
+    "IntegralVolume",
+    "LimitError",
+    "MissingFileError",
+    "NotJpeg2000Error",
+    "ReadError",
+    "SubwindowTrees",
+    "TruncatedError",
+    "UnsupportedError",
+    "encode",
+    "find",
+    "kernel",
+    "load",
+    "open",
+    "save",
+    "volumes",
+]
+
+# These need scikit-learn, which takes a second to import.
+_ON_FIRST_USE = {
+    "Cascade": "cascade.sieve",
+    "SubwindowTrees": "trees.classifier",
+    "load": "persistence",
+    "save": "persistence",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -62,24 +62,33 @@ def chunked(items: Iterable[Item], weigh: Callable[[Item], int], limit: int) -> 
         yield chunk
 
 
-def _attempt(function: Callable[..., Result], *arguments: Any) -> Result | Error:
+def as_iterable(sources: Iterable[Item]) -> Iterable[Item]:
+    """Refuse a single path or file, which Python would iterate over too."""
+    if isinstance(sources, str | bytes) or not isinstance(sources, Iterable):
+        raise TypeError("expected a sequence of images; for a folder, use jp2sieve.find(folder)")
+    return sources
+
+
+def attempt(function: Callable[..., Result], *arguments: Any) -> Result | Error:
+    """The function's result, or the `Error` that it raised."""
     try:
         return function(*arguments)
     except Error as error:
         return error.with_traceback(None)  # its frames would keep a whole chunk alive
 
 
-def _process_chunk(
-    process: Callable[[list[Item]], Sequence[Result | Error]], chunk: list[Item | Error]
+def on_each_good(
+    process: Callable[[list[Item]], Sequence[Result | Error]], chunk: Sequence[Item | Error]
 ) -> list[Result | Error]:
+    """Process together the items that are not errors, and keep every error in its place."""
     items = [item for item in chunk if not isinstance(item, Error)]
-    results = _attempt(process, items) if items else []
+    results = attempt(process, items) if items else []
     if isinstance(results, Error):
         if len(chunk) == 1:
             return [results]
         # Halving finds the images that fail, and lets through those that only did not fit together.
         middle = len(chunk) // 2
-        return _process_chunk(process, chunk[:middle]) + _process_chunk(process, chunk[middle:])
+        return on_each_good(process, chunk[:middle]) + on_each_good(process, chunk[middle:])
     in_order = iter(results)
     return [item if isinstance(item, Error) else next(in_order) for item in chunk]
 
@@ -98,18 +107,16 @@ def run(
     `load` should be quick, as it runs in the caller's thread. `process` gets chunks of what it
     returned, in worker threads.
     """
-    if isinstance(sources, str | bytes) or not isinstance(sources, Iterable):
-        raise TypeError("expected a sequence of images; for a folder, use jp2sieve.find(folder)")
 
     def load_one(position: int, source: Any) -> Item | Error:
-        item = _attempt(load, source)
+        item = attempt(load, source)
         if isinstance(item, Error) and item.source.startswith("<"):  # it has no name of its own
             return type(item)(f"{item.source} at position {position}", item.cause)
         return item
 
-    items = (load_one(position, source) for position, source in enumerate(sources))
+    items = (load_one(position, source) for position, source in enumerate(as_iterable(sources)))
     chunks = chunked(items, lambda item: 0 if isinstance(item, Error) else weigh(item), chunk_weight)
-    results = map_in_threads(lambda chunk: _process_chunk(process, chunk), chunks, n_jobs)
+    results = map_in_threads(lambda chunk: on_each_good(process, chunk), chunks, n_jobs)
     return (result for chunk in results for result in chunk)
 
 

@@ -105,7 +105,7 @@ cdef class Codestream:
             "block_size": (info.block_height, info.block_width),
             "block_style": info.block_style,
             "colour_transform": info.colour_transform,
-            "steps": tuple([step for step in info.steps[:info.step_count]]),
+            "steps": tuple([info.steps[i] for i in range(info.step_count)]),
         }
 
     def colour_boxes(self):
@@ -124,22 +124,6 @@ cdef class Codestream:
         """The window in a band of a component (equation B-15)."""
         cdef j2k_rect rect = j2k_component_rect(to_rect(window), &self.info.components[component])
         return to_window(j2k_band_rect(rect, level, <j2k_orientation>orientation))
-
-    def decode_samples(self, list arrays, unsigned first, tuple window, unsigned reduce):
-        """Fill one array for each component from `first` on, each shaped as `band_window` says."""
-        cdef j2k_selection selection = j2k_selection(
-            region=to_rect(window), reduce=reduce, first_component=first, component_count=len(arrays)
-        )
-        cdef Call call = Call(sum([array.nbytes for array in arrays]))
-        cdef j2k_output* outputs = <j2k_output*>allocate(len(arrays), sizeof(j2k_output))
-        try:
-            for i, array in enumerate(arrays):
-                outputs[i] = output_for(array)
-            with nogil:
-                j2k_decode_samples(&call.context, self.image, &selection, outputs)
-            call.finish(self.name)
-        finally:
-            PyMem_Free(outputs)
 
     def decode_coefficients(self, list arrays, unsigned component, unsigned reduce):
         """Fill contiguous arrays: LL, then HL, LH and HH from the coarsest level on."""
@@ -172,24 +156,55 @@ cdef class Codestream:
         self.widest_index = result
         return result
 
-    def truncation(self):
-        """(whether no coding pass is missing, the mean plane at which the blocks stop).
+    def mean_stop_plane(self):
+        """The plane at which the blocks' passes stop, in sample units and weighted by bytes.
 
-        Planes are in sample units and weighted by bytes. A whole reversible block stops at 1.
+        Whole reversible blocks stop at 1. Missing packets add a plane.
         """
         cdef BlockIndex blocks = self.block_index(0)
         cdef const j2k_block* block
-        cdef bint whole = not blocks.index.packets_missing
-        cdef double planes = 0, weight = 0, missing
+        cdef double planes = 0, weight = 0, stop
         for b in range(blocks.index.blocks.count):
             block = &blocks.index.blocks.items[b]
-            missing = max(3 * block.planes - 2 - block.passes, 0) / 3.0
-            whole = whole and missing == 0
-            planes += block.bytes * (missing + 1 + blocks.index.bands.items[block.band].plane_offset)
+            stop = 1 + max(3 * block.planes - 2 - block.passes, 0) / 3.0
+            planes += block.bytes * (stop + blocks.index.bands.items[block.band].plane_offset)
             weight += block.bytes
-        return whole, planes / weight if weight else 1.0
+        return (planes / weight if weight else 1.0) + blocks.index.packets_missing
 
 
 cdef class BlockIndex:
     def __dealloc__(self):
         j2k_free_index(NULL, self.index)
+
+
+def decode_samples(list requests):
+    """Serve `SampleRequest`s, with lanes filled across them. Returns the bytes that each took.
+
+    A failure names the first image, so callers retry a failed batch in parts.
+    """
+    cdef list arrays = [array for request in requests for array in request.arrays]
+    cdef size_t count = len(requests), first_output = 0
+    cdef Call call = Call(sum([array.nbytes for array in arrays]))
+    cdef j2k_request* native = <j2k_request*>allocate(
+        1, count * sizeof(j2k_request) + len(arrays) * sizeof(j2k_output)
+    )
+    cdef j2k_output* outputs = <j2k_output*>(native + count)
+    try:
+        for i, array in enumerate(arrays):
+            outputs[i] = output_for(array)
+        for i, request in enumerate(requests):
+            native[i].image = (<Codestream?>request.codestream).image
+            native[i].selection.region = to_rect(request.window)
+            native[i].selection.reduce = request.reduce
+            native[i].selection.first_component = request.first_component
+            native[i].selection.component_count = len(request.arrays)
+            if request.stop is not None:
+                native[i].depth = j2k_depth(True, request.stop.lowest_plane, request.stop.exact_level)
+            native[i].outputs = outputs + first_output
+            first_output += len(request.arrays)
+        with nogil:
+            j2k_decode_samples(&call.context, native, count)
+        call.finish(requests[0].codestream.name if count else "")
+        return [native[i].decoded_bytes for i in range(count)]
+    finally:
+        PyMem_Free(native)

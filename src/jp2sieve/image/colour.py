@@ -1,5 +1,6 @@
 """From coded components to pixels: palette, channel order and colour space (T.800, I.5.3)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -37,16 +38,17 @@ class Colour:
 
     space: str
     channels: tuple[Channel, ...]
+    subsampling: tuple[tuple[int, int], ...]  # of each component
+    dtype: np.dtype[Any]
+    has_palette: bool
+    is_as_coded: bool  # the channels are the components, in their order
+    is_direct: bool  # and none is subsampled
 
-    @property
-    def has_palette(self) -> bool:
-        return any(channel.lookup is not None for channel in self.channels)
-
-    @property
-    def is_as_coded(self) -> bool:
-        """Whether the channels are the components, in their order."""
-        order = [channel.component for channel in self.channels]
-        return not self.has_palette and order == list(range(len(order)))
+    @staticmethod
+    def strips(pixels: NDArray[Any]) -> Iterator[slice]:
+        """Rows to work on at a time, so that temporaries stay small and Ctrl-C is heard."""
+        rows = max(1, _STRIP_PIXELS // max(1, pixels.shape[1]))
+        return (slice(top, top + rows) for top in range(0, len(pixels), rows))
 
     def require_convertible(self, source: str) -> None:
         needs_conversion = self.space in ("YCC", "CMYK")
@@ -55,12 +57,11 @@ class Colour:
             raise UnsupportedError(source, cause)
 
     def to_rgb(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        """Convert (height, width, channels) pixels, in place, by strips so that Ctrl-C is heard."""
+        """Convert (height, width, channels) pixels, in place."""
         if self.space not in ("YCC", "CMYK"):
             return pixels
         depth = self.channels[0].depth
-        rows = max(1, _STRIP_PIXELS // max(1, pixels.shape[1]))
-        for strip in (pixels[top : top + rows] for top in range(0, len(pixels), rows)):
+        for strip in (pixels[rows] for rows in self.strips(pixels)):
             if self.space == "YCC":
                 for c, chroma in enumerate(self.channels[1:3], 1):
                     if chroma.signed:
@@ -92,19 +93,29 @@ def _colours_first(channels: list[Channel], boxes: dict[str, Any]) -> list[Chann
     return [channels[i] for i in order]
 
 
-def _has_subsampled_chroma(codestream: Codestream) -> bool:
-    sampling = [component[2:4] for component in codestream.components()]
-    return len(sampling) == 3 and sampling[0] == (1, 1) and sampling[1] == sampling[2] != (1, 1)
+def _space(code: int, channels: int, sampling: tuple[tuple[int, int], ...]) -> str:
+    # No encoder subsamples green and blue, whatever its boxes say.
+    if channels == len(sampling) == 3 and sampling[0] == (1, 1) != sampling[1] == sampling[2]:
+        return "YCC"
+    space = _SPACES.get(code) or _UNCONVERTED.get(code)
+    if space is None or channels < _FEWEST_CHANNELS.get(space, 1):
+        return "grey" if channels < 3 else "RGB" if channels < 5 else "bands"
+    return space
 
 
 def read_colour(codestream: Codestream) -> Colour:
-    boxes = codestream.colour_boxes()
-    coded = [Channel(c, *component[:2]) for c, component in enumerate(codestream.components())]
+    boxes, components = codestream.colour_boxes(), codestream.components()
+    coded = [Channel(c, *component[:2]) for c, component in enumerate(components)]
     channels = _colours_first(_through_palette(coded, boxes), boxes)
-    space = _SPACES.get(boxes["space"]) or _UNCONVERTED.get(boxes["space"])
-    # No encoder subsamples green and blue, whatever its boxes say.
-    if _has_subsampled_chroma(codestream):
-        space = "YCC"
-    elif space is None or len(channels) < _FEWEST_CHANNELS.get(space, 1):
-        space = "grey" if len(channels) < 3 else "RGB" if len(channels) < 5 else "bands"
-    return Colour(space, tuple(channels))
+    sampling = tuple(component[2:4] for component in components)
+    has_palette = any(channel.lookup is not None for channel in channels)
+    is_as_coded = not has_palette and channels == coded
+    return Colour(
+        _space(boxes["space"], len(channels), sampling),
+        tuple(channels),
+        sampling,
+        dtype_for(*channels),
+        has_palette,
+        is_as_coded,
+        is_as_coded and set(sampling) == {(1, 1)},
+    )

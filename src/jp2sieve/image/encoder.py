@@ -66,6 +66,7 @@ def encode(
     wavelet : {"5/3", "9/7"}, optional
         By default the reversible 5/3 without a rate, and the 9/7 with one.
     tile_size : int or (height, width), optional
+        For 8-bit images only.
     bits : int, optional
         The bit depth, if it is less than the array's type holds.
     colour_transform : bool, default=True
@@ -85,6 +86,9 @@ def encode(
         raise ValueError(f"rate is a compression ratio of at least 1, not {rate}")
     block = None if block_size is None else _block(block_size)
     tile = None if tile_size is None else _pair("tile_size", tile_size)
+    if tile is not None and pixels.dtype != np.uint8:
+        # Pillow takes such tiles from the wrong columns, and says nothing.
+        raise ValueError("only unsigned 8-bit images can be encoded in tiles")
     bits = 8 * pixels.itemsize if bits is None else _bits_that_hold(pixels, bits)
     shortest = min(*pixels.shape[:2], *(tile or ()))
     resolutions = min(whole_number("resolutions", resolutions, 1, 33), shortest.bit_length())

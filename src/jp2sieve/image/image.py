@@ -2,33 +2,21 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jp2sieve.errors import NotJpeg2000Error
-from jp2sieve.image._codestream import Codestream
-from jp2sieve.image.colour import Channel, Colour, dtype_for, read_colour
+from jp2sieve.image._codestream import Codestream, decode_samples
+from jp2sieve.image.colour import Colour, read_colour
 from jp2sieve.image.depth import whole_number
 from jp2sieve.image.info import Info, describe
-from jp2sieve.runtime import allocating
+from jp2sieve.image.rendering import Rendering, Window, component_request, render, zeroed_arrays
 from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
 from jp2sieve.sources.reading import ByteSource, Content, read_content
 
-Window: TypeAlias = tuple[int, int, int, int]
-
 _HL, _LH, _HH = 1, 2, 3
-
-
-def _shape(window: Window) -> tuple[int, int]:
-    top, left, bottom, right = window
-    return bottom - top, right - left
-
-
-def _size(window: Window) -> int:
-    height, width = _shape(window)
-    return height * width
 
 
 class Image:
@@ -79,28 +67,15 @@ class Image:
             A half-open part of the image, in full-size pixels. Only what it needs is decoded.
         """
         reduce = whole_number("reduce", reduce, 0, self.info.levels)
-        window, colour = self._on_grid(region), self._colour
-        colour.require_convertible(self.name)
-        dtype = dtype_for(*colour.channels)
-        top, left, bottom, right = (-(-edge >> reduce) for edge in window)
-        shape = (bottom - top, right - left, len(colour.channels))
-        is_direct = colour.is_as_coded and set(self.info.subsampling) == {(1, 1)}
-        copies = 1 if is_direct and colour.space != "CMYK" else 3
-        with allocating(self.name, copies * shape[0] * shape[1] * shape[2] * dtype.itemsize):
-            pixels = np.zeros(shape, dtype)
-            if is_direct:
-                planes = [pixels[..., c] for c in range(shape[2])]
-                self._codestream.decode_samples(planes, 0, window, reduce)
-            elif pixels.size:
-                self._assemble(pixels, window, reduce)
-            pixels = colour.to_rgb(pixels)
-        return pixels[..., 0] if pixels.shape[2] == 1 else pixels
+        return render([Rendering(self._codestream, self._colour, self._on_grid(region), reduce)])[0].pixels
 
     def component(self, index: int, reduce: int = 0) -> NDArray[Any]:
         """Decode one component as coded: after the inverse colour transform and level shift."""
         index = whole_number("component", index, 0, self.info.components - 1)
         reduce = whole_number("reduce", reduce, 0, self._codestream.components()[index][4])
-        return self._decode_components(range(index, index + 1), self._codestream.area, reduce)[0]
+        request = component_request(self._codestream, [index], self._codestream.area, reduce)
+        decode_samples([request])
+        return request.arrays[0]
 
     def coefficients(self, component: int = 0, reduce: int = 0) -> list[Any]:
         """The wavelet coefficients of one component, as `[LL, (LH, HL, HH), ...]`.
@@ -115,8 +90,8 @@ class Image:
         reduce = whole_number("reduce", reduce, 0, levels)
         bands = [(levels, 0)] + [(n, o) for n in range(levels, reduce, -1) for o in (_HL, _LH, _HH)]
         windows = [codestream.band_window(codestream.area, component, *band) for band in bands]
-        with allocating(self.name, 4 * sum(map(_size, windows))):
-            arrays = [np.zeros(_shape(w), np.int32 if reversible else np.float32) for w in windows]
+        dtype = np.dtype(np.int32 if reversible else np.float32)
+        arrays = zeroed_arrays(self.name, windows, [dtype] * len(windows))
         codestream.decode_coefficients(arrays, component, reduce)
         return [arrays[0], *zip(arrays[_LH::3], arrays[_HL::3], arrays[_HH::3], strict=True)]
 
@@ -139,42 +114,6 @@ class Image:
         right = whole_number("the region's right", region[3], left, self.info.width)
         y, x = self.info.offset
         return y + top, x + left, y + bottom, x + right
-
-    def _decode_components(self, indices: range, window: Window, reduce: int) -> list[NDArray[Any]]:
-        info = self.info
-        windows = [self._codestream.band_window(window, c, reduce) for c in indices]
-        dtypes = [dtype_for(Channel(c, info.bit_depths[c], info.signed[c])) for c in indices]
-        layouts = list(zip(windows, dtypes, strict=True))
-        with allocating(self.name, sum(_size(w) * dtype.itemsize for w, dtype in layouts)):
-            arrays = [np.zeros(_shape(w), dtype) for w, dtype in layouts]
-        self._codestream.decode_samples(arrays, indices.start, window, reduce)
-        return arrays
-
-    def _assemble(self, pixels: NDArray[Any], window: Window, reduce: int) -> None:
-        """Fill `pixels` from components that need a palette, another order or more samples."""
-        area, sampling = self._codestream.area, self.info.subsampling
-        # The sample that covers a pixel at the window's edge may lie outside the window.
-        margin = (max(map(max, sampling)) - 1) << reduce
-        wider = (
-            max(window[0] - margin, area[0]),
-            max(window[1] - margin, area[1]),
-            min(window[2] + margin, area[2]),
-            min(window[3] + margin, area[3]),
-        )
-        components = self._decode_components(range(len(sampling)), wider, reduce)
-        for out, channel in zip(np.moveaxis(pixels, 2, 0), self._colour.channels, strict=True):
-            samples = components[channel.component]
-            if samples.size == 0:
-                continue
-            if channel.lookup is not None:
-                samples = channel.lookup.astype(pixels.dtype).take(samples, mode="clip")
-            origin = self._codestream.band_window(wider, channel.component, reduce)
-            for axis in (1, 0):
-                first = -(-window[axis] >> reduce)
-                places = np.arange(first, first + out.shape[axis])
-                places = places // sampling[channel.component][axis] - origin[axis]
-                samples = samples.take(places, axis, mode="clip")
-            out[...] = samples
 
 
 def open(source: ByteSource | Image, allow_truncated: bool = False) -> Image:

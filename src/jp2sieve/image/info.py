@@ -42,7 +42,7 @@ class Info:
 
 def describe(codestream: Codestream, colour: Colour) -> Info:
     top, left, bottom, right = codestream.area
-    depths, signed, down, across, levels, reversible = zip(*codestream.components(), strict=True)
+    depths, signed, _, _, levels, reversible = zip(*codestream.components(), strict=True)
     coding = codestream.coding()
     return Info(
         width=right - left,
@@ -50,7 +50,7 @@ def describe(codestream: Codestream, colour: Colour) -> Info:
         components=len(depths),
         bit_depths=depths,
         signed=signed,
-        subsampling=tuple(zip(down, across, strict=True)),
+        subsampling=colour.subsampling,
         colour_space=colour.space,
         has_palette=colour.has_palette,
         levels=min(levels),

@@ -89,6 +89,18 @@ cdef extern from "j2k.h" nogil:
         void* data
         size_t item_size, item_step, row_step
 
+    ctypedef struct j2k_depth:
+        bint stops_early
+        int32_t lowest_plane
+        uint32_t exact_level
+
+    ctypedef struct j2k_request:
+        const j2k_image* image
+        j2k_selection selection
+        j2k_depth depth
+        const j2k_output* outputs
+        uint64_t decoded_bytes
+
     j2k_kernel j2k_best_kernel()
     bint j2k_may_continue(j2k_context* ctx)
     j2k_image* j2k_open(j2k_context* ctx, const j2k_input* input, bint allow_truncated)
@@ -99,7 +111,7 @@ cdef extern from "j2k.h" nogil:
     j2k_selection j2k_select_all(const j2k_image* image)
     j2k_index* j2k_read_index(j2k_context* ctx, const j2k_image* image, const j2k_selection*)
     void j2k_free_index(j2k_context* ctx, j2k_index* index)
-    bint j2k_decode_samples(j2k_context*, const j2k_image*, const j2k_selection*, const j2k_output*)
+    bint j2k_decode_samples(j2k_context* ctx, j2k_request* requests, size_t count)
     bint j2k_decode_coefficients(
         j2k_context* ctx, const j2k_image* image, uint32_t component, uint32_t reduce, void** bands
     )

@@ -52,3 +52,9 @@ cdef class Tables:
     cdef BlockIndex index
     cdef Tables parent  # kept only while it lends its counts
     cdef readonly uint64_t nbytes
+
+
+cdef class VolumeList:
+    cdef const iv_volume** items
+    cdef tuple owners
+    cdef size_t[::1] addresses

@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +18,10 @@ class Tables:
         self, windows: NDArray[np.int64], component: int, level: int, low: int, high: int
     ) -> NDArray[np.float64]: ...
 
+class VolumeList:
+    def __init__(self, tables: Iterable[Tables]) -> None: ...
+
+def planes_at(codestream: Codestream, depth: Depth) -> list[list[int]]: ...
 def deepen(
     codestreams: list[Codestream], parents: list[Tables | None], depth: Depth
 ) -> list[Tables]: ...

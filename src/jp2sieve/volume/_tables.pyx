@@ -21,6 +21,15 @@ cdef int lowest_plane(depth, const j2k_component* component, int resolution):
     return component.depth - depth.planes + 1 if depth.planes else IV_HEADERS
 
 
+def planes_at(Codestream codestream, depth):
+    """For each component and resolution, how deep `depth` reaches."""
+    cdef const j2k_component* components = codestream.info.components
+    return [
+        [lowest_plane(depth, &components[c], r) for r in range(components[c].levels + 1)]
+        for c in range(codestream.info.component_count)
+    ]
+
+
 cdef class Tables:
     """The tables of one image at one depth. They never change once `deepen` has returned them."""
 
@@ -70,10 +79,20 @@ cdef class Tables:
         return result
 
 
+cdef class VolumeList:
+    """Tables, as the array of pointers that C loops take."""
+
+    def __cinit__(self, tables):
+        self.owners = tuple(tables)
+        self.addresses = np.array([<size_t>(<Tables?>t).volume for t in self.owners] + [0], np.uintp)
+        self.items = <const iv_volume**>&self.addresses[0]
+
+
 cdef Tables lay_out(Call call, Codestream codestream, Tables parent, depth):
     """Tables at the union of `depth` and the parent's; the parent itself if that adds nothing."""
     cdef const j2k_component* component
-    cdef int c, r, known, plane
+    cdef unsigned c
+    cdef int r, known, plane
     cdef bint is_deeper = False
     cdef list planes = []
     for c in range(codestream.info.component_count):
@@ -116,10 +135,11 @@ def deepen(list codestreams, list parents, depth):
     cdef Tables tables
     if not fresh or (depth.planes == 0 and not depth.full_ll):
         return results
-    cdef size_t[::1] volumes = np.array([<size_t>(<Tables>t).volume for t in fresh], np.uintp)
+    cdef VolumeList volumes = VolumeList(fresh)
+    cdef size_t count = len(fresh)
     cdef uint64_t memory_before = call.context.memory_left
     with nogil:
-        iv_fill(&call.context, <iv_volume**>&volumes[0], volumes.shape[0])
+        iv_fill(&call.context, <iv_volume**>volumes.items, count)
     call.finish((<Tables>fresh[0]).codestream.name)
     for tables in fresh:
         tables.nbytes += (memory_before - call.context.memory_left) // len(fresh)

@@ -1,0 +1,1 @@
+"""Cascades: classifiers that decode an image only as far as it takes to decide."""

@@ -1,0 +1,211 @@
+"""Which encodings a model has seen, and what to do with files in others.
+
+Statistics of a codestream depend on how it was encoded as much as on what it shows.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jp2sieve.errors import EncodingError, UnsupportedError
+from jp2sieve.image.encoder import encode, pillow_takes
+from jp2sieve.image.image import Image
+from jp2sieve.image.pictures import Picture
+from jp2sieve.sources.reading import read_content
+
+_STYLES_THAT_COST_BYTES = ("bypass", "reset", "terminate")
+_SMALL_TILE = 256  # smaller tiles cut up the blocks of most resolutions
+# Encoders drop final passes that add nothing, so a lossless file may stop a little above plane 1.
+_LOSSLESS_STOP = 1.4
+_RATE_MARGIN, _STOP_MARGIN = 1.3, 0.5
+
+
+class Encoding(NamedTuple):
+    """All that changes a codestream's statistics, other than the picture and the rate."""
+
+    colour: str
+    components: int
+    bits: int
+    signed: bool
+    subsampling: tuple[int, ...]
+    colour_transform: bool
+    wavelet: str
+    steps: tuple[float, ...]
+    levels: int
+    block_size: tuple[int, int]
+    block_styles: tuple[str, ...]
+    small_tile: int
+    lossless: bool
+
+    def __str__(self) -> str:
+        return (
+            f"{'lossless' if self.lossless else 'lossy'} {self.wavelet}, {self.components} x "
+            f"{self.bits}-bit {'signed ' * self.signed}{self.colour}, {self.levels} levels, "
+            f"{self.block_size[0]} x {self.block_size[1]} blocks"
+        )
+
+
+class Coding(NamedTuple):
+    """How one file is coded. No marker gives the last two: they come from its packet headers."""
+
+    encoding: Encoding
+    rate: float  # raw bytes for each coded one
+    stop: float  # the mean plane at which its blocks stop
+
+
+def coding_of(image: Image) -> Coding:
+    info, codestream = image.info, image._codestream
+    stop = codestream.mean_stop_plane()
+    is_plain = image._colour.is_as_coded
+    encoding = Encoding(
+        colour=info.colour_space if is_plain else "palette" if info.has_palette else "reordered",
+        components=info.components,
+        bits=info.bit_depths[0],
+        signed=info.signed[0],
+        subsampling=info.subsampling[min(1, info.components - 1)],
+        colour_transform=info.colour_transform,
+        wavelet=info.wavelet,
+        steps=codestream.coding()["steps"],
+        levels=info.levels,
+        block_size=info.block_size,
+        block_styles=tuple(s for s in info.block_styles if s in _STYLES_THAT_COST_BYTES),
+        small_tile=min(info.tile_size) if info.tiles > 1 and min(info.tile_size) < _SMALL_TILE else 0,
+        lossless=info.wavelet == "5/3" and stop <= _LOSSLESS_STOP and not info.truncated,
+    )
+    rate = codestream.samples * encoding.bits / 8 / max(codestream.data_bytes, 1)
+    return Coding(encoding, rate, stop)
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """The training files of one encoding. Triples are their least, median and most."""
+
+    encoding: Encoding
+    rates: tuple[float, ...]
+    stops: tuple[float, ...]
+
+    def covers(self, coding: Coding) -> bool:
+        """Encoders hold either the rate or the quality fixed, so one of them has to be familiar.
+
+        A blank page has an extreme rate without being cut any higher, and is familiar too.
+        """
+        if coding.encoding != self.encoding:
+            return False
+        if self.encoding.lossless:
+            return True
+        is_rate_known = self.rates[0] / _RATE_MARGIN <= coding.rate <= self.rates[2] * _RATE_MARGIN
+        is_finer = coding.stop < self.stops[0] - _STOP_MARGIN
+        is_coarser = coding.stop > self.stops[2] + _STOP_MARGIN
+        return is_rate_known or not (is_coarser or (is_finer and coding.rate < self.rates[0]))
+
+
+def _spread(values: Iterable[float]) -> tuple[float, ...]:
+    return tuple(np.percentile(list(values), [0, 50, 100]).tolist())
+
+
+def with_channels(pixels: NDArray[Any], channels: int) -> NDArray[Any]:
+    """(height, width, 1 to 4) pixels as grey or RGB, with or without alpha."""
+    given = pixels.shape[2]
+    if given == channels or max(given, channels) > 4:
+        return pixels
+    colours = pixels[..., : 1 if given < 3 else 3]
+    if given < 3 <= channels:
+        colours = np.repeat(colours, 3, axis=2)
+    elif channels < 3 <= given:
+        colours = np.rint(colours @ np.array([[0.299], [0.587], [0.114]])).astype(pixels.dtype)
+    if channels % 2:
+        return colours
+    opaque = np.full_like(colours[..., :1], np.iinfo(pixels.dtype).max)
+    return np.concatenate([colours, opaque if given % 2 else pixels[..., -1:]], axis=2)
+
+
+def encoded_as(name: str, pixels: NDArray[Any], seen: Seen | None = None) -> Image:
+    """The pixels in an encoding as close to `seen` as we can write, or else in the default one."""
+    options: dict[str, Any] = {}
+    if seen is not None:
+        encoding = seen.encoding
+        options = {"resolutions": encoding.levels + 1, "wavelet": encoding.wavelet}
+        options["colour_transform"] = encoding.colour_transform
+        if pillow_takes(pixels, encoding.bits):
+            options["block_size"] = encoding.block_size
+            options["rate"] = None if encoding.lossless else max(seen.rates[1], 1)
+            options["tile_size"] = encoding.small_tile or None
+        elif 0 <= 8 * pixels.itemsize - encoding.bits < 8:
+            options["bits"] = encoding.bits
+    try:
+        return Image(read_content(encode(pixels, **options), name))
+    except ValueError as error:
+        raise UnsupportedError(name, f"cannot be encoded for the model: {error}") from None
+
+
+def exact_pixels(item: Image | Picture) -> NDArray[Any]:
+    return np.atleast_3d(item.pixels())
+
+
+@dataclass(frozen=True, slots=True)
+class Encodings:
+    """The encodings of a training set, the most common first."""
+
+    seen: tuple[Seen, ...]
+
+    @classmethod
+    def of(cls, codings: Iterable[Coding]) -> Self:
+        codings = list(codings)
+        seen = []
+        for encoding, _ in Counter(coding.encoding for coding in codings).most_common():
+            own = [coding for coding in codings if coding.encoding == encoding]
+            seen.append(Seen(encoding, _spread(c.rate for c in own), _spread(c.stop for c in own)))
+        return cls(tuple(seen))
+
+    def covers(self, coding: Coding) -> bool:
+        return any(seen.covers(coding) for seen in self.seen)
+
+    def conform(self, item: Image | Picture) -> Image:
+        """The item in one of these encodings: as it is, or re-encoded if that loses nothing more."""
+        coding = coding_of(item) if isinstance(item, Image) else None
+        if isinstance(item, Image) and coding and self.covers(coding):
+            return item
+        if coding is None or coding.encoding.lossless:
+            pixels = exact_pixels(item)
+            for seen in sorted(self.seen, key=lambda s: s.encoding.components != pixels.shape[2]):
+                if coding and coding.encoding.colour != "palette":
+                    if coding.encoding.bits != seen.encoding.bits:
+                        continue
+                image = encoded_as(item.name, with_channels(pixels, seen.encoding.components), seen)
+                if seen.covers(coding_of(image)):
+                    return image
+            coding = coding or coding_of(encoded_as(item.name, pixels))
+        raise EncodingError(item.name, self._mismatch(coding))
+
+    def _mismatch(self, coding: Coding) -> str:
+        seen = self.seen[0]
+        differences = [
+            field.replace("_", " ")
+            for field, own, known in zip(Encoding._fields, coding.encoding, seen.encoding, strict=True)
+            if own != known
+        ]
+        return (
+            f"encoded unlike the model's training images (in {', '.join(differences) or 'rate'}): it "
+            f"is {coding.encoding} at {coding.rate:.1f}:1, and they were {seen.encoding} at "
+            f"{seen.rates[1]:.1f}:1; train on files like it"
+        )
+
+    def to_state(self) -> list[dict[str, Any]]:
+        return [asdict(s) | {"encoding": s.encoding._asdict()} for s in self.seen]
+
+    @classmethod
+    def from_state(cls, state: list[dict[str, Any]]) -> Self:
+        def restore(entry: dict[str, Any]) -> Seen:
+            fields: dict[str, Any] = {
+                name: tuple(value) if isinstance(value, list) else value
+                for name, value in entry["encoding"].items()
+            }
+            rates, stops = (np.array(entry[key], float).reshape(3) for key in ("rates", "stops"))
+            return Seen(Encoding(**fields), tuple(rates.tolist()), tuple(stops.tolist()))
+
+        first, *others = map(restore, state)
+        return cls((first, *others))

@@ -1,0 +1,118 @@
+"""From codestreams to arrays of pixels, for many images at a time."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jp2sieve.image._codestream import Codestream, decode_samples
+from jp2sieve.image.colour import Channel, Colour, dtype_for
+from jp2sieve.runtime import allocating
+
+#: Top, left, bottom and right.
+Window: TypeAlias = tuple[int, int, int, int]
+
+
+class Stop(NamedTuple):
+    """The last plane to decode, in sample units."""
+
+    lowest_plane: int
+    exact_level: int = 0  # if not 0, LL and the bands from this level on are decoded whole
+
+
+class SampleRequest(NamedTuple):
+    """Arrays for consecutive components, each shaped as `Codestream.band_window` says."""
+
+    codestream: Codestream
+    arrays: list[NDArray[Any]]
+    first_component: int
+    window: Window
+    reduce: int
+    stop: Stop | None
+
+
+class Rendering(NamedTuple):
+    """Pixels to decode. The window lies on the reference grid."""
+
+    codestream: Codestream
+    colour: Colour
+    window: Window
+    reduce: int
+    stop: Stop | None = None
+
+
+class Rendered(NamedTuple):
+    pixels: NDArray[Any]
+    decoded_bytes: int
+
+
+def zeroed_arrays(source: str, windows: list[Window], dtypes: list[np.dtype[Any]]) -> list[NDArray[Any]]:
+    layouts = [((b - t, r - le), dtype) for (t, le, b, r), dtype in zip(windows, dtypes, strict=True)]
+    with allocating(source, sum(h * w * dtype.itemsize for (h, w), dtype in layouts)):
+        return [np.zeros(*layout) for layout in layouts]
+
+
+def component_request(
+    codestream: Codestream, indices: Sequence[int], window: Window, reduce: int, stop: Stop | None = None
+) -> SampleRequest:
+    """A request for consecutive components, each in an array of its own size and type."""
+    components = codestream.components()
+    windows = [codestream.band_window(window, c, reduce) for c in indices]
+    dtypes = [dtype_for(Channel(c, *components[c][:2])) for c in indices]
+    arrays = zeroed_arrays(codestream.name, windows, dtypes)
+    return SampleRequest(codestream, arrays, indices[0], window, reduce, stop)
+
+
+def _plan(job: Rendering) -> tuple[NDArray[Any], SampleRequest]:
+    """The array for the pixels, and the request that fills it or that it is assembled from."""
+    codestream, colour, window, reduce, stop = job
+    colour.require_convertible(codestream.name)
+    top, left, bottom, right = (-(-edge >> reduce) for edge in window)
+    shape = (bottom - top, right - left, len(colour.channels))
+    copies = 1 if colour.is_direct and colour.space != "CMYK" else 3
+    with allocating(codestream.name, copies * shape[0] * shape[1] * shape[2] * colour.dtype.itemsize):
+        pixels = np.zeros(shape, colour.dtype)
+    if colour.is_direct:
+        planes = [pixels[..., c] for c in range(shape[2])]
+        return pixels, SampleRequest(codestream, planes, 0, window, reduce, stop)
+
+    # The sample that covers a pixel at the window's edge may lie outside the window.
+    margin, area = (max(map(max, colour.subsampling)) - 1) << reduce, codestream.area
+    wider = (
+        max(window[0] - margin, area[0]),
+        max(window[1] - margin, area[1]),
+        min(window[2] + margin, area[2]),
+        min(window[3] + margin, area[3]),
+    )
+    return pixels, component_request(codestream, range(len(colour.subsampling)), wider, reduce, stop)
+
+
+def _assemble(job: Rendering, request: SampleRequest, pixels: NDArray[Any]) -> None:
+    """Fill the pixels from components that need a palette, another order or more samples."""
+    for out, channel in zip(np.moveaxis(pixels, 2, 0), job.colour.channels, strict=True):
+        samples = request.arrays[channel.component]
+        if samples.size == 0:
+            continue
+        origin = job.codestream.band_window(request.window, channel.component, job.reduce)
+        steps = job.colour.subsampling[channel.component]
+        rows, columns = (
+            (np.arange(out.shape[axis]) - (-job.window[axis] >> job.reduce)) // steps[axis] - origin[axis]
+            for axis in (0, 1)
+        )
+        for strip in job.colour.strips(out):
+            part = samples.take(rows[strip], 0, mode="clip").take(columns, 1, mode="clip")
+            out[strip] = part if channel.lookup is None else channel.lookup.take(part, mode="clip")
+
+
+def render(jobs: Sequence[Rendering]) -> list[Rendered]:
+    """The pixels of each job, as (height, width) or (height, width, channels)."""
+    plans = [_plan(job) for job in jobs]
+    decoded = decode_samples([request for _, request in plans])
+    results = []
+    for job, (pixels, request), decoded_bytes in zip(jobs, plans, decoded, strict=True):
+        if not job.colour.is_direct:
+            _assemble(job, request, pixels)
+        pixels = job.colour.to_rgb(pixels)
+        results.append(Rendered(pixels[..., 0] if pixels.shape[2] == 1 else pixels, decoded_bytes))
+    return results

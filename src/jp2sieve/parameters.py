@@ -1,0 +1,27 @@
+"""Checks of estimators' parameters, made in `fit`."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from jp2sieve.image.depth import Depth
+
+
+def share(name: str, value: Any) -> float:
+    """`value`, if it is a number from 0 to 1."""
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}")
+    return float(value)
+
+
+def checked_depth(value: Any) -> Depth:
+    if not isinstance(value, Depth):
+        raise TypeError(f"depth must be a jp2sieve.Depth, not {value!r}")
+    return value
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """A generator from anything that scikit-learn takes as a `random_state`."""
+    return np.random.default_rng(check_random_state(random_state).randint(1 << 31))

@@ -1,0 +1,23 @@
+"""Checks on what is read back from a model file."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(f"invalid {what}")
+
+
+def stored_array(
+    state: dict[str, Any], key: str, dtype: DTypeLike, *shape: int | None
+) -> NDArray[Any]:
+    """The finite array under `key`. None in `shape` stands for any length but 0."""
+    array = state[key]
+    require(isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == len(shape), key)
+    lengths = zip(array.shape, shape, strict=True)
+    require(all(found > 0 if due is None else found == due for found, due in lengths), key)
+    require(np.isfinite(array).all(), key)
+    return np.array(array)

@@ -1,0 +1,1 @@
+"""Extremely randomized trees on random subwindows (Descampe et al., section IV)."""
