@@ -1,0 +1,65 @@
+"""Real files from a dozen encoders, against the system's OpenJPEG."""
+
+import corpus
+import imagecodecs
+import numpy as np
+import oracles
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jp2sieve as js
+
+pytestmark = corpus.needs_shared
+
+
+def reference(data, info, reduce):
+    """`opj_decompress` would turn subsampled chroma into RGB unless given one component."""
+    if info.components == 3 and len(set(info.subsampling)) > 1:
+        return [oracles.opj_components(data, "-r", reduce, "-c", c)[0] for c in range(3)]
+    return oracles.opj_components(data, "-r", reduce, "-threads", "ALL_CPUS")
+
+
+@oracles.needs_openjpeg
+@pytest.mark.parametrize("name", corpus.PART_1 + corpus.WRAPPED)
+def test_components_match_openjpeg(name):
+    data = corpus.read(name)
+    image = js.open(data)
+    info = image.info
+    # OpenJPEG cannot reduce a tile to nothing.
+    reduced = min(info.levels, 2, max(min(info.tile_size).bit_length() - 1, 0))
+    for reduce in {0, reduced}:
+        for c, expected in enumerate(reference(data, info, reduce)):
+            reversible = image._codestream.components()[c][5]
+            step = 0 if reversible else max(1, 2 ** (info.bit_depths[c] - 8))
+            found = image.component(c, reduce)
+            assert found.shape == expected.shape
+            assert np.abs(found.astype(np.int32) - expected).max() <= step
+
+
+@pytest.mark.parametrize("name", corpus.PART_1 + corpus.WRAPPED)
+def test_volumes_work_and_no_clean_file_is_flagged(name):
+    image = js.open(corpus.read(name))
+    image.check(decode=True)
+    info = image.info
+    whole = [[0, 0, info.height, info.width]]
+    reduce = min(info.levels, 1)
+    volume = js.IntegralVolume(image).refine(js.Depth(None, reduce))
+    assert np.isfinite(volume.bytes_per_coefficient(whole, info.levels))
+    for resolution, bands in enumerate(image.coefficients(0, reduce)):
+        values = np.concatenate([band.ravel() for band in (bands if resolution else [bands])])
+        expected = np.count_nonzero(values) / max(len(values), 1)
+        assert_allclose(volume.significant_fraction(whole, resolution, (-60, 60)), expected)
+
+
+@pytest.mark.parametrize("number", [1, 2, 3, 4, 6, 9])
+def test_conformance_wrappers(number):
+    """sRGB, reordered and subsampled sYCC, grey, 12 bits, and a palette."""
+    data = corpus.read(f"conformance/file{number}.jp2")
+    assert_array_equal(js.open(data).pixels(), imagecodecs.jpeg2k_decode(data), strict=True)
+
+
+@pytest.mark.parametrize("name", corpus.HIGH_THROUGHPUT)
+def test_other_parts_are_refused_by_name(name):
+    part_2 = "ATK" in name or "bhvhb" in name or "H0L1" in name
+    with pytest.raises(js.UnsupportedError, match="Part 2" if part_2 else "HTJ2K"):
+        js.open(corpus.read(name))

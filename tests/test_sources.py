@@ -1,0 +1,146 @@
+"""Paths, files, folders and globs; and files that change under us."""
+
+import io
+import os
+import struct
+import sys
+
+import imagecodecs
+import numpy as np
+import PIL.Image
+import pytest
+import streams
+import tifffile
+from numpy.testing import assert_array_equal
+from pictures import picture
+
+import jp2sieve as js
+from jp2sieve.image.pictures import load
+
+PIXELS = picture(70, 90, 3)
+DATA = js.encode(PIXELS, tile_size=40)
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "wrong.png").write_bytes(DATA)
+    return tmp_path / "wrong.png"
+
+
+@pytest.mark.parametrize("ranges", [False, True])
+def test_every_kind_of_source(path, ranges, request):
+    if ranges:
+        request.getfixturevalue("by_ranges")
+    inside = io.BytesIO(b"junk" + DATA)
+    inside.seek(4)
+    with path.open("rb") as file:
+        for source in (path, str(path), DATA, bytearray(DATA), memoryview(DATA), file, file, inside):
+            assert_array_equal(js.open(source).pixels(), PIXELS)
+            js.open(source).check(decode=True)
+
+
+def test_a_buffer_may_change_after_opening():
+    buffer = bytearray(DATA)
+    image = js.open(buffer)
+    buffer[:] = b""
+    assert_array_equal(image.pixels(), PIXELS)
+
+
+def test_what_is_no_source(path, tmp_path):
+    with pytest.raises(TypeError, match="not int"):
+        js.open(7)
+    with path.open() as text, pytest.raises(TypeError, match="binary mode"):
+        js.open(text)
+    with pytest.raises(js.ReadError, match=tmp_path.name):
+        js.open(tmp_path)
+    with pytest.raises(FileNotFoundError, match="gone.jp2") as caught:
+        js.open(tmp_path / "gone.jp2")
+    assert isinstance(caught.value, js.Error)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_named_pipe_does_not_hang(tmp_path):
+    os.mkfifo(tmp_path / "pipe.jp2")
+    with pytest.raises(js.ReadError, match="regular file"):
+        js.open(tmp_path / "pipe.jp2")
+
+
+@pytest.mark.parametrize(
+    "change", [lambda p: p.unlink(), lambda p: p.write_bytes(DATA[:500]), lambda p: os.utime(p, (0, 0))]
+)
+def test_a_file_that_changes_or_vanishes_is_an_error(path, by_ranges, change):
+    image = js.open(path)
+    change(path)
+    for call in (image.pixels, image.check, lambda: js.IntegralVolume(image)):
+        with pytest.raises(js.ReadError, match="wrong.png"):
+            call()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs sparse files")
+def test_offsets_are_64_bit(tmp_path):
+    """A 25 GB file, mostly holes: a box before the codestream, and unused bytes after each tile."""
+    stream, gap = streams.parse(DATA), 3_500_000_000
+    with (tmp_path / "huge.jp2").open("wb") as file:
+        file.write(DATA[: DATA.index(b"jp2c") - 4] + struct.pack(">I4sQ", 1, b"free", 16 + 5 * 10**9))
+        file.seek(5 * 10**9, os.SEEK_CUR)
+        file.write(streams.box(b"jp2c", bytes(streams.Stream(stream.segments, end=b"")), 0))
+        for part in stream.parts:
+            part.length = len(bytes(part)) + gap
+            file.write(bytes(part))
+            file.seek(gap, os.SEEK_CUR)
+        file.write(streams.EOC)
+    image = js.open(tmp_path / "huge.jp2")
+    assert image.info.file_bytes > 25 * 10**9
+    assert_array_equal(image.pixels(), PIXELS)
+
+
+def test_find(tmp_path):
+    files = {"b/2.JP2": DATA, "b/10.jp2": b"", "a[1]/scan": DATA, "a[1]/x.png": b"", "c.j2k": DATA}
+    ignored = {"notes.txt": b"text", ".hidden.jp2": DATA, "__MACOSX/c.jp2": DATA, "b/Thumbs.db": b""}
+    for name, data in (files | ignored).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(data)
+    (tmp_path / "b/loop").symlink_to(tmp_path)
+    expected = [str(tmp_path / name) for name in sorted(files)]
+    assert js.find(tmp_path) == expected
+    assert js.find(tmp_path / "c*", tmp_path / "a[1]") == [expected[-1], *expected[:2]]
+    for missing in ("nothing", "*.gif"):
+        with pytest.raises(js.MissingFileError):
+            js.find(tmp_path / missing)
+
+
+def tiff(pixels, **options):
+    file = io.BytesIO()
+    tifffile.imwrite(file, pixels, **options)
+    return file.getvalue()
+
+
+def test_other_formats_keep_their_values():
+    deep, grey = picture(20, 30, 3, dtype=np.uint16), picture(20, 30)
+    planar = tiff(np.moveaxis(deep, 2, 0), photometric="rgb", planarconfig="separate")
+    for data in (imagecodecs.png_encode(deep), tiff(deep, compression="lzw"), planar):
+        assert_array_equal(load(data).pixels(), deep, strict=True)
+    assert_array_equal(load(tiff(255 - grey, photometric="miniswhite")).pixels()[..., 0], grey)
+    for kind in ("PNG", "TIFF"):
+        paletted, file = PIL.Image.fromarray(PIXELS).quantize(32), io.BytesIO()
+        paletted.save(file, kind)
+        assert_array_equal(load(file.getvalue()).pixels(), paletted.convert("RGB"))
+
+
+def test_a_jpeg_is_turned_upright():
+    exif, file = PIL.Image.Exif(), io.BytesIO()
+    exif[0x0112] = 6
+    PIL.Image.fromarray(PIXELS).save(file, "JPEG", exif=exif)
+    assert load(file.getvalue()).pixels().shape == (90, 70, 3)
+
+
+@pytest.mark.parametrize("encode", [imagecodecs.png_encode, imagecodecs.jpeg_encode, tiff])
+def test_cut_files_of_other_formats_are_refused(encode):
+    data = encode(PIXELS)
+    with pytest.raises(js.CorruptError, match="damaged"):
+        load(data[: len(data) // 2]).pixels()
+
+
+def test_a_tiff_stack_does_not_pass_for_its_first_page():
+    with pytest.raises(js.UnsupportedError, match="several images"):
+        load(tiff(np.zeros((5, 8, 8), np.uint8))).pixels()
