@@ -23,6 +23,8 @@ from jp2sieve.volume.integral import IntegralVolume, volumes
 
 if TYPE_CHECKING:
     from jp2sieve.cascade.sieve import Cascade
+    from jp2sieve.cascade.pixel_stage import PixelStage
+    from jp2sieve.features.estimators import WaveletClassifier, WaveletFeatures
     from jp2sieve.persistence import load, save
     from jp2sieve.trees.classifier import SubwindowTrees
 
@@ -43,6 +45,9 @@ __all__ = [
     "SubwindowTrees",
     "TruncatedError",
     "UnsupportedError",
+    "PixelStage",
+    "WaveletClassifier",
+    "WaveletFeatures",
     "encode",
     "find",
     "kernel",
@@ -56,6 +61,9 @@ __all__ = [
 _ON_FIRST_USE = {
     "Cascade": "cascade.sieve",
     "SubwindowTrees": "trees.classifier",
+    "PixelStage": "cascade.pixel_stage",
+    "WaveletClassifier": "features.estimators",
+    "WaveletFeatures": "features.estimators",
     "load": "persistence",
     "save": "persistence",
 }

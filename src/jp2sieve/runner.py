@@ -93,6 +93,15 @@ def on_each_good(
     return [item if isinstance(item, Error) else next(in_order) for item in chunk]
 
 
+def on_admitted(
+    items: Sequence[Any],
+    admit: Callable[[Any], Item],
+    process: Callable[[list[Item]], Sequence[Result | Error]],
+) -> list[Result | Error]:
+    """Process together what `admit` makes of the items that it does not refuse."""
+    return on_each_good(process, [attempt(admit, item) for item in items])
+
+
 def run(
     sources: Iterable[Any],
     load: Callable[[Any], Item],

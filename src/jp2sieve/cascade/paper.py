@@ -30,7 +30,8 @@ from jp2sieve.parameters import generator, share
 from jp2sieve.state import require, stored_array
 from jp2sieve.trees.classifier import MOST_WINDOWS, checked_growth, stored_pattern
 from jp2sieve.trees.forest import Forest
-from jp2sieve.trees.inputs import in_batches, on_conforming, training_images, training_volumes
+from jp2sieve.training import training_images
+from jp2sieve.trees.inputs import in_batches, training_volumes
 from jp2sieve.trees.windows import corners, draw_pattern, place_on_each
 
 _TREES = {"image": 10, "window": 50}
@@ -254,7 +255,7 @@ class PaperCascade(Cascade):
                 self._pass_stage(stage, [passage for passage in passages if passage.alive.any()])
             return passages
 
-        return on_conforming(items, self.encodings_, sieve)
+        return runner.on_admitted(items, self.encodings_.conform, sieve)
 
     def _pass_stage(self, stage: int, passages: list[_Passage]) -> None:
         images = [passage.image for passage in passages]

@@ -156,19 +156,23 @@ cdef class Codestream:
         self.widest_index = result
         return result
 
-    def mean_stop_plane(self):
+    def mean_stop_plane(self, unsigned reduce=0):
         """The plane at which the blocks' passes stop, in sample units and weighted by bytes.
 
-        Whole reversible blocks stop at 1. Missing packets add a plane.
+        Whole reversible blocks stop at 1. Missing packets add a plane. The finest `reduce` levels
+        are left out.
         """
         cdef BlockIndex blocks = self.block_index(0)
         cdef const j2k_block* block
+        cdef const j2k_band* band
         cdef double planes = 0, weight = 0, stop
         for b in range(blocks.index.blocks.count):
             block = &blocks.index.blocks.items[b]
-            stop = 1 + max(3 * block.planes - 2 - block.passes, 0) / 3.0
-            planes += block.bytes * (stop + blocks.index.bands.items[block.band].plane_offset)
-            weight += block.bytes
+            band = &blocks.index.bands.items[block.band]
+            if band.level > reduce or band.orientation == J2K_LL:
+                stop = 1 + band.plane_offset + max(3 * block.planes - 2 - block.passes, 0) / 3.0
+                planes += block.bytes * stop
+                weight += block.bytes
         return (planes / weight if weight else 1.0) + blocks.index.packets_missing
 
 

@@ -143,7 +143,19 @@ def encoded_as(name: str, pixels: NDArray[Any], seen: Seen | None = None) -> Ima
 
 
 def exact_pixels(item: Image | Picture) -> NDArray[Any]:
-    return np.atleast_3d(item.pixels())
+    """(height, width, channels), with fewer than 8 bits stretched to 8."""
+    pixels = np.atleast_3d(item.pixels())
+    if isinstance(item, Image) and pixels.dtype == np.uint8:
+        for c, channel in enumerate(item._colour.channels[: pixels.shape[2]]):
+            if channel.depth < 8:
+                pixels[..., c] = pixels[..., c] * np.uint16(255) // ((1 << channel.depth) - 1)
+    return pixels
+
+
+def hides_its_picture(coding: Coding) -> bool:
+    """Wavelet coefficients of palette indices, or of a few grey levels, say little."""
+    encoding = coding.encoding
+    return encoding.lossless and (encoding.colour == "palette" or encoding.bits < 8)
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,16 +184,15 @@ class Encodings:
         if coding is None or coding.encoding.lossless:
             pixels = exact_pixels(item)
             for seen in sorted(self.seen, key=lambda s: s.encoding.components != pixels.shape[2]):
-                if coding and coding.encoding.colour != "palette":
-                    if coding.encoding.bits != seen.encoding.bits:
-                        continue
+                if coding and not hides_its_picture(coding) and coding.encoding.bits != seen.encoding.bits:
+                    continue
                 image = encoded_as(item.name, with_channels(pixels, seen.encoding.components), seen)
                 if seen.covers(coding_of(image)):
                     return image
             coding = coding or coding_of(encoded_as(item.name, pixels))
-        raise EncodingError(item.name, self._mismatch(coding))
+        raise EncodingError(item.name, self.mismatch(coding))
 
-    def _mismatch(self, coding: Coding) -> str:
+    def mismatch(self, coding: Coding) -> str:
         seen = self.seen[0]
         differences = [
             field.replace("_", " ")

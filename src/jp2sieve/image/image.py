@@ -12,7 +12,7 @@ from jp2sieve.image._codestream import Codestream, decode_samples
 from jp2sieve.image.colour import Colour, read_colour
 from jp2sieve.image.depth import whole_number
 from jp2sieve.image.info import Info, describe
-from jp2sieve.image.rendering import Rendering, Window, component_request, render, zeroed_arrays
+from jp2sieve.image.rendering import Rendering, Stop, Window, component_request, render, zeroed_arrays
 from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
 from jp2sieve.sources.reading import ByteSource, Content, read_content
 
@@ -67,7 +67,7 @@ class Image:
             A half-open part of the image, in full-size pixels. Only what it needs is decoded.
         """
         reduce = whole_number("reduce", reduce, 0, self.info.levels)
-        return render([Rendering(self._codestream, self._colour, self._on_grid(region), reduce)])[0].pixels
+        return render([self._rendering(reduce, region)])[0].pixels
 
     def component(self, index: int, reduce: int = 0) -> NDArray[Any]:
         """Decode one component as coded: after the inverse colour transform and level shift."""
@@ -102,6 +102,9 @@ class Image:
         every code-block is also decoded, and its termination and segmentation symbols are verified.
         """
         self._codestream.check(decode)
+
+    def _rendering(self, reduce: int, region: Sequence[int] | None = None, stop: Stop | None = None) -> Rendering:
+        return Rendering(self._codestream, self._colour, self._on_grid(region), reduce, stop)
 
     def _on_grid(self, region: Sequence[int] | None) -> Window:
         if region is None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from jp2sieve import runner
 from jp2sieve.errors import Error
 from jp2sieve.estimator import ImageClassifier, Verdict, as_sources, encode_labels
 from jp2sieve.image.depth import FULL, Depth, whole_number
@@ -15,7 +16,8 @@ from jp2sieve.image.pictures import Picture, Source
 from jp2sieve.parameters import checked_depth, generator, share
 from jp2sieve.state import require, stored_array
 from jp2sieve.trees.forest import Forest, Growth
-from jp2sieve.trees.inputs import in_batches, on_conforming, training_images, training_volumes
+from jp2sieve.training import training_images
+from jp2sieve.trees.inputs import in_batches, training_volumes
 from jp2sieve.trees.windows import draw_pattern, place_on_each, scatter
 
 MOST_WINDOWS = 100_000_000
@@ -117,7 +119,7 @@ class SubwindowTrees(ImageClassifier):
                 for row, volume in zip(rows, volumes, strict=True):
                     yield Verdict(row, decoded=volume.decoded_share)
 
-        return on_conforming(items, self.encodings_, lambda images: list(judge(images)))
+        return runner.on_admitted(items, self.encodings_.conform, lambda images: list(judge(images)))
 
     def _to_state(self) -> dict[str, Any]:
         return {

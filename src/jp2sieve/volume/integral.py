@@ -54,7 +54,7 @@ class IntegralVolume:
     ) -> NDArray[np.float64]:
         """Coded bytes per coefficient, with each code-block's bytes spread evenly over it."""
         level, _ = self._find(resolution, component)
-        return self._tables.measure(_as_windows(windows), component, level, 1, 0)
+        return self._tables.measure(as_windows(windows), component, level, 1, 0)
 
     def significant_fraction(
         self, windows: ArrayLike, resolution: int, planes: tuple[int, int], component: int = 0
@@ -70,7 +70,7 @@ class IntegralVolume:
         if low < known_to or known_to == HEADERS_ONLY:
             reach = "headers only" if known_to == HEADERS_ONLY else f"planes from {known_to} up"
             raise ValueError(f"plane {low} is past this volume's depth ({reach}); call refine")
-        return self._tables.measure(_as_windows(windows), component, level, low, high)
+        return self._tables.measure(as_windows(windows), component, level, low, high)
 
     def _find(self, resolution: int, component: int) -> tuple[int, int]:
         """The resolution as a level of `iv_feature`, and how deep it is known."""
@@ -83,7 +83,7 @@ class IntegralVolume:
         return (len(resolutions) - resolution if resolution else 0), known_to
 
 
-def _as_windows(windows: ArrayLike) -> NDArray[np.int64]:
+def as_windows(windows: ArrayLike) -> NDArray[np.int64]:
     array = np.asarray(windows)
     if array.shape == (0,):
         return np.empty((0, 4), np.int64)

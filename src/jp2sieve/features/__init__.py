@@ -1,0 +1,1 @@
+"""Fixed-length descriptors from the coarse resolutions and top planes, and their classifier."""

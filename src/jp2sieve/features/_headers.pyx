@@ -1,0 +1,63 @@
+"""Statistics of the packet headers: bytes and planes of the code-blocks in each sub-band."""
+
+from libc.math cimport log, sqrt
+
+from jp2sieve.image._codestream cimport BlockIndex, Codestream
+from jp2sieve.image.j2k cimport *
+
+import numpy as np
+
+cdef enum:
+    AREA, BYTES, SQUARED_BYTES, PLANES, SQUARED_PLANES, SUMS
+
+STATISTICS = ("bytes", "bytes_spread", "planes", "planes_spread")
+
+
+cdef inline double overlap(j2k_rect rect, const j2k_block* block) noexcept nogil:
+    cdef double width = <double>min(rect.x1, block.x0 + block.width) - max(rect.x0, block.x0)
+    cdef double height = <double>min(rect.y1, block.y0 + block.height) - max(rect.y0, block.y0)
+    return max(width, 0.0) * max(height, 0.0)
+
+
+cdef inline double spread(double total, double squares, double area) noexcept nogil:
+    return sqrt(max(squares / area - (total / area) * (total / area), 0.0))
+
+
+def describe(Codestream codestream, tuple window, int reduce, float[:, :, ::1] features):
+    """Fill (components, bands, statistics): LL, then HL, LH and HH from level `reduce + 1` up.
+
+    Blocks count by their part in the window, which lies on the reference grid.
+    """
+    cdef BlockIndex index = codestream.block_index(reduce)
+    cdef Py_ssize_t components = features.shape[0], bands = features.shape[1], b, c, place
+    cdef double[:, :, ::1] all_sums = np.zeros((components, bands, SUMS))
+    cdef j2k_rect region = j2k_rect(x0=window[1], y0=window[0], x1=window[3], y1=window[2]), rect
+    cdef const j2k_block* block
+    cdef const j2k_band* band
+    cdef double* sums
+    cdef double weight, density, planes, area
+    with nogil:
+        for b in range(<Py_ssize_t>index.index.blocks.count):
+            block = &index.index.blocks.items[b]
+            band = &index.index.bands.items[block.band]
+            place = 3 * (band.level - reduce - 1) + band.orientation if band.orientation else 0
+            if band.component >= components or place >= bands or (band.orientation and place <= 0):
+                continue
+            rect = j2k_component_rect(region, &codestream.info.components[band.component])
+            rect = j2k_band_rect(rect, band.level, <j2k_orientation>band.orientation)
+            sums, weight = &all_sums[band.component, place, 0], overlap(rect, block)
+            density, planes = block.bytes / (<double>block.width * block.height), block.planes
+            planes += band.plane_offset
+            sums[AREA] = max(<double>(rect.x1 - rect.x0) * (rect.y1 - rect.y0), 1.0)
+            sums[BYTES] += weight * density
+            sums[SQUARED_BYTES] += weight * density * density
+            sums[PLANES] += weight * planes
+            sums[SQUARED_PLANES] += weight * planes * planes
+        for c in range(components):
+            for b in range(bands):
+                sums = &all_sums[c, b, 0]
+                area = max(sums[AREA], 1.0)
+                features[c, b, 0] = <float>sqrt(sums[BYTES] / area)
+                features[c, b, 1] = <float>log(spread(sums[BYTES], sums[SQUARED_BYTES], area) + 0.005)
+                features[c, b, 2] = <float>(sums[PLANES] / area)
+                features[c, b, 3] = <float>spread(sums[PLANES], sums[SQUARED_PLANES], area)

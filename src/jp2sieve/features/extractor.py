@@ -1,0 +1,164 @@
+"""Features of admitted images at one depth."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jp2sieve import runner
+from jp2sieve.errors import EncodingError
+from jp2sieve.features import _headers, _statistics
+from jp2sieve.features.intake import Input, Intake
+from jp2sieve.features.samples import bits_of
+from jp2sieve.image.depth import Depth
+from jp2sieve.image.encoder import encode
+from jp2sieve.image.image import Image
+from jp2sieve.image.rendering import Rendered, Rendering, Stop, Window, render
+from jp2sieve.runtime import allocating
+from jp2sieve.sources.reading import read_content
+
+_SKETCH_SAMPLES = 1 << 21  # in one call of the decoder
+_THRESHOLDED_LEVELS = 2  # coarser ones count as LL, so that the number of levels does not matter
+_HEADER_COMPONENTS = 3
+_ORIENTATIONS = ("HL", "LH", "HH")
+
+
+class Described(NamedTuple):
+    features: NDArray[np.float32]
+    decoded: NDArray[np.float64]  # the share of each image's coded bytes
+
+
+class Extractor:
+    """Statistics of packet headers at a depth without planes, and of a sketch at any other.
+
+    A sketch is the small picture that the decoded coefficients make. Unlike the coefficients, it is
+    much the same whichever wavelet, blocks and tiles the file has.
+    """
+
+    def __init__(self, intake: Intake, depth: Depth) -> None:
+        self.intake, self.depth = intake, depth
+        self.reads_headers = depth.planes == 0 and not depth.full_ll
+        convention = intake.convention
+        if self.reads_headers:
+            runs = self._header_columns()
+        else:
+            runs = _statistics.columns(convention.has_chroma, convention.bands)
+        self.runs = runs
+        self.n_features = sum(count for *_, count in runs)
+        #: In the training images' sample units.
+        self.lowest_plane = 1 if depth.planes is None else convention.bits - depth.planes + 1
+
+    def _header_columns(self) -> list[tuple[str, str, str, int]]:
+        components = min(self.intake.encodings.seen[0].encoding.components, _HEADER_COMPONENTS)
+        levels = range(self.depth.reduce + 1, self.intake.levels + 1)
+        bands = ["LL"] + [f"{orientation}{level}" for level in levels for orientation in _ORIENTATIONS]
+        self._header_shape = components, len(bands), len(_headers.STATISTICS)
+        return [
+            ("headers", statistic, f"component{c}_{band}", 1)
+            for c in range(components)
+            for band in bands
+            for statistic in _headers.STATISTICS
+        ]
+
+    def names(self) -> list[str]:
+        return [
+            f"{group}_{family}_{place}" + (f"_{i}" if count > 1 else "")
+            for group, family, place, count in self.runs
+            for i in range(count)
+        ]
+
+    def families(self) -> NDArray[np.str_]:
+        """For each feature, "group/family". Features of one family share their unit."""
+        return np.repeat([f"{run[0]}/{run[1]}" for run in self.runs], [run[3] for run in self.runs])
+
+    def is_intact(self, item: Input) -> bool:
+        """Whether the file still has what these features read, as a training file would."""
+        if item.is_native or self.reads_headers:
+            return item.is_native
+        grey_planes = math.log2(item.scale.grey_level)
+        # Nothing is lost to the statistics in the lowest two planes of eight.
+        reach = max(self._lowest_plane_of(item), 2.5 + grey_planes) + 0.5
+        return item.coding.encoding.lossless or item.image._codestream.mean_stop_plane(self.depth.reduce) <= reach
+
+    def refusal(self, item: Input) -> EncodingError:
+        return EncodingError(item.image.name, self.intake.encodings.mismatch(item.coding))
+
+    def describe(self, items: Sequence[Input]) -> Described:
+        features = np.empty((len(items), self.n_features), np.float32)
+        decoded = np.zeros(len(items))
+        if self.reads_headers:
+            for item, row in zip(items, features, strict=True):
+                self._describe_headers(item, item.image._codestream.area, row)
+            return Described(features, decoded)
+        for i, (planes, share) in enumerate(self._sketches(items)):
+            _statistics.describe(planes, self.intake.convention.has_chroma, features[i])
+            decoded[i] = share
+        return Described(features, decoded)
+
+    def describe_all(self, items: Sequence[Input], n_jobs: int | None) -> Described:
+        """For a whole training set."""
+        chunks = runner.chunked(items, self._weigh, 2 * _SKETCH_SAMPLES)
+        with allocating(f"the features of {len(items):,} images", 8 * len(items) * self.n_features):
+            parts = list(runner.map_in_threads(self.describe, chunks, n_jobs)) or [self.describe([])]
+            return Described(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def describe_windows(self, item: Input, windows: NDArray[np.int64]) -> NDArray[np.float32]:
+        """For non-empty windows inside the image, from one decode."""
+        features = np.empty((len(windows), self.n_features), np.float32)
+        on_grid = windows + np.tile(item.image.info.offset, 2)
+        if self.reads_headers:
+            for (top, left, bottom, right), row in zip(on_grid.tolist(), features, strict=True):
+                self._describe_headers(item, (top, left, bottom, right), row)
+            return features
+        planes, _ = next(self._sketches([item]))
+        reduce, origin = self.depth.reduce, np.tile(item.image.info.offset, 2)
+        corners = -(-on_grid >> reduce) + (-origin >> reduce)
+        corners[:, :2] = np.minimum(corners[:, :2], np.array(planes.shape[1:]) - 1)
+        corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2] + 1)
+        for (top, left, bottom, right), row in zip(corners, features, strict=True):
+            _statistics.describe(planes[:, top:bottom, left:right], self.intake.convention.has_chroma, row)
+        return features
+
+    def _describe_headers(self, item: Input, window: Window, row: NDArray[np.float32]) -> None:
+        _headers.describe(item.image._codestream, window, self.depth.reduce, row.reshape(self._header_shape))
+
+    def _weigh(self, item: Input) -> int:
+        return item.image._codestream.samples >> 2 * self.depth.reduce
+
+    def _lowest_plane_of(self, item: Input) -> int:
+        """In the item's own sample units."""
+        return self.lowest_plane + round(math.log2(item.scale.grey_level / self.intake.convention.grey_level))
+
+    def _rendering(self, item: Input) -> tuple[Rendering, int]:
+        """What to decode for the item's sketch, and the bytes that getting there took."""
+        image, reduce, spent = item.image, self.depth.reduce, 0
+        exact_level = min(self.intake.levels, reduce + _THRESHOLDED_LEVELS) + 1
+        if image.info.levels < reduce:
+            levels = image.info.levels
+            small, spent = render([image._rendering(levels)])[0]
+            bits = None if bits_of(image) == 8 * small.itemsize else bits_of(image)
+            data = encode(small, resolutions=max(exact_level - 1, reduce) - levels + 1, bits=bits)
+            image = Image(read_content(data, image.name))
+            reduce, exact_level = min(reduce - levels, image.info.levels), max(exact_level - levels, 1)
+        # Only an image of a few pixels can have none left.
+        while reduce and min(image.info.height, image.info.width) < 1 << reduce:
+            reduce -= 1
+        if self.depth.planes is None:
+            return image._rendering(reduce), spent
+        lowest = self._lowest_plane_of(item) if self.depth.planes else 99
+        return image._rendering(reduce, stop=Stop(lowest, exact_level * self.depth.full_ll)), spent
+
+    def _sketches(self, items: Sequence[Input]) -> Iterator[tuple[NDArray[np.int16], float]]:
+        for batch in runner.chunked(items, self._weigh, _SKETCH_SAMPLES):
+            jobs, spent = zip(*map(self._rendering, batch), strict=True)
+            for item, rendered, earlier in zip(batch, render(jobs), spent, strict=True):
+                coded = max(item.image._codestream.data_bytes, 1)
+                yield self._planes(item, rendered), (earlier or rendered.decoded_bytes) / coded
+
+    def _planes(self, item: Input, rendered: Rendered) -> NDArray[np.int16]:
+        pixels: NDArray[Any] = np.ascontiguousarray(np.atleast_3d(rendered.pixels))
+        bands = self.intake.convention.bands
+        with allocating(item.image.name, 2 * (5 + bands) * pixels.shape[0] * pixels.shape[1]):
+            return _statistics.to_planes(pixels, *item.scale, bands)

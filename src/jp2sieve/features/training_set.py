@@ -1,0 +1,77 @@
+"""Labelled images with their folds, and degraded copies of them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jp2sieve import runner
+from jp2sieve.estimator import as_sources, encode_labels
+from jp2sieve.features.intake import Input, Intake
+from jp2sieve.features.samples import bits_of
+from jp2sieve.image.encoder import encode, pillow_takes
+from jp2sieve.image.encodings import exact_pixels
+from jp2sieve.image.image import Image
+from jp2sieve.image.pictures import Source
+from jp2sieve.parameters import generator
+from jp2sieve.sources.reading import read_content
+from jp2sieve.training import assign_folds, balanced_order, is_testable, training_images
+
+N_FOLDS = 5
+
+#: The wavelet and rate of each copy in turn, and the highest rate that they are taken to cover.
+_DEGRADATIONS = (("9/7", 24), ("5/3", 10), ("5/3", 24), ("9/7", 10))
+COVERED_RATE = 30.0
+
+
+class TrainingSet:
+    """What all stages of a model are fitted on. Each image is opened and degraded only once."""
+
+    def __init__(
+        self,
+        X: Iterable[Source],
+        y: ArrayLike,
+        groups: ArrayLike | None,
+        random_state: Any,
+        n_jobs: int | None,
+    ) -> None:
+        sources = list(as_sources(X))
+        self.classes, self.labels = encode_labels(y, len(sources))
+        self.folds = assign_folds(self.labels, groups, N_FOLDS)
+        self.is_testable = is_testable(self.labels, self.folds)
+        self.order = balanced_order(self.labels, generator(random_state))
+        self.n_jobs = n_jobs
+        images, encodings = training_images(sources, n_jobs)
+        self.intake = Intake.of(images, encodings)
+        self.inputs = [self.intake.take(image) for image in images]
+        self._copies: list[Input] = []
+
+    def sample(self, most_images: int, most_samples: float, fewest_images: int) -> NDArray[np.intp]:
+        """Indices of a class-balanced sample whose size suits the size of the images."""
+        sizes = [self.inputs[i].image._codestream.samples for i in self.order[:most_images]]
+        count = np.searchsorted(np.cumsum(sizes), most_samples, side="right")
+        return self.order[: max(int(count), fewest_images)]
+
+    @property
+    def can_degrade(self) -> bool:
+        """Our encoder can aim at a rate only for grey and 8-bit colour."""
+        colours = (item.image._colour for item in self.inputs)
+        kinds = {(len(colour.channels), colour.dtype) for colour in colours}
+        return all(pillow_takes(np.empty((1, 1, n), dtype), 8 * dtype.itemsize) for n, dtype in kinds)
+
+    def copies(self, count: int) -> tuple[NDArray[np.intp], list[Input]]:
+        """(which images, lossy copies of them). A larger count extends a smaller one."""
+        originals = np.resize(self.order, count)
+        missing = range(len(self._copies), count)
+        self._copies += runner.map_in_threads(lambda i: self._degrade(i, originals[i]), missing, self.n_jobs)
+        return originals, self._copies[:count]
+
+    def _degrade(self, number: int, index: int) -> Input:
+        item = self.inputs[index]
+        turn = number + number // len(self.classes) + 2 * (number // len(self.order))
+        wavelet, rate = _DEGRADATIONS[turn % len(_DEGRADATIONS)]
+        pixels = exact_pixels(item.image)
+        rate_of_array = rate * 8 * pixels.itemsize / max(bits_of(item.image), 8)
+        data = encode(pixels, resolutions=self.intake.levels + 1, rate=rate_of_array, wavelet=wavelet)
+        return item._replace(image=Image(read_content(data, item.image.name)), is_native=False)
