@@ -86,6 +86,9 @@ class ImageEstimator(BaseEstimator):
         tags.input_tags.one_d_array = tags.input_tags.string = True
         return tags
 
+    def _saved_parameters(self) -> dict[str, Any]:
+        return dict(self.get_params(deep=False))
+
     def _to_state(self) -> dict[str, Any]:
         """All that `fit` learned, as nested dicts and lists of JSON values and numeric arrays."""
         raise NotImplementedError

@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,19 @@ from jp2sieve.estimator import ImageEstimator
 from jp2sieve.image.depth import Depth
 from jp2sieve.runtime import allocating
 from jp2sieve.sources.reading import Content, read_content
-from jp2sieve.state import require
+from jp2sieve.state import Foreign, require
 from jp2sieve.writing import replacing
 
 FORMAT = "jp2sieve-model"
 FORMAT_VERSION = 1
 
-_MODULES = {"SubwindowTrees": "trees.classifier", "PaperCascade": "cascade.paper"}
+_MODULES = {
+    "Cascade": "cascade.sieve",
+    "PaperCascade": "cascade.paper",
+    "SubwindowTrees": "trees.classifier",
+    "WaveletClassifier": "features.estimators",
+    "WaveletFeatures": "features.estimators",
+}
 _MOST_HEADER_BYTES = 100_000_000  # the limit of safetensors
 
 
@@ -56,6 +63,9 @@ class _Packer:
             return {key: self.pack(item, f"{place}.{key}") for key, item in value.items()}
         if isinstance(value, Depth):
             return {"$": "depth", **dataclasses.asdict(value)}
+        if isinstance(value, Foreign):
+            stage = int(place.split(".")[-2])
+            return {"$": "foreign", "stage": stage, "was": type(value.value).__name__}
         if isinstance(value, np.random.RandomState):
             return None  # only `fit` draws from it
         if _is_ours(value):
@@ -67,7 +77,7 @@ class _Packer:
         packed = {
             "$": "estimator",
             "class": type(model).__name__,
-            "parameters": self.pack(model.get_params(deep=False), f"{place}.parameters"),
+            "parameters": self.pack(model._saved_parameters(), f"{place}.parameters"),
             "state": self.pack(model._to_state(), place),
         }
         if hasattr(model, "classes_"):
@@ -78,8 +88,9 @@ class _Packer:
 
 
 class _Unpacker:
-    def __init__(self, arrays: dict[str, NDArray[Any]]) -> None:
-        self.arrays = arrays
+    def __init__(self, arrays: dict[str, NDArray[Any]], models: Mapping[int, Any]) -> None:
+        self.arrays, self.models = arrays, models
+        self.missing: list[str] = []
 
     def __call__(self, value: dict[str, Any]) -> Any:
         """An `object_hook` for JSON: what is inside a dict has been unpacked already."""
@@ -88,6 +99,10 @@ class _Unpacker:
             return self.arrays[value["name"]]
         if kind == "depth":
             return Depth(**value)
+        if kind == "foreign":
+            if value["stage"] not in self.models:
+                self.missing.append(f"{value['stage']}: the {value['was']}")
+            return Foreign(self.models.get(value["stage"]))
         if kind != "estimator":
             return value
         model = _class_named(value["class"])(**value["parameters"])
@@ -141,15 +156,20 @@ def _read_metadata(content: Content) -> dict[str, str]:
     return metadata
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. Nothing in the file is executed, and every index is checked."""
+def load(path: str | os.PathLike[str], models: Mapping[int, Any] | None = None) -> Any:
+    """Read a model that `save` wrote. Nothing in the file is executed, and every index is checked.
+
+    A cascade's file leaves out users' own fitted models. `models` gives them back by stage, as
+    `Cascade.models_` listed them.
+    """
     content = read_content(path)
     try:
         metadata = _read_metadata(content)
         with allocating(content.name, 3 * content.size):
             arrays = safetensors.numpy.load(content.read(0, content.size))
             require(_checksum(metadata["structure"], arrays) == metadata["checksum"], "checksum")
-            model = json.loads(metadata["structure"], object_hook=_Unpacker(arrays))
+            unpacker = _Unpacker(arrays, models or {})
+            model = json.loads(metadata["structure"], object_hook=unpacker)
         require(_is_ours(model), "structure")
     except (
         safetensors.SafetensorError,
@@ -161,4 +181,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         ValueError,
     ) as error:
         raise CorruptError(content.name, f"damaged model: {error}") from error
+    if unpacker.missing:
+        needed = ", ".join(unpacker.missing)
+        raise UnsupportedError(content.name, f"needs your own models back: load(path, models={{{needed}}})")
     return model

@@ -114,11 +114,11 @@ def run(
     """One result or error for each source, in order, holding only a few chunks at a time.
 
     `load` should be quick, as it runs in the caller's thread. `process` gets chunks of what it
-    returned, in worker threads.
+    returned, in worker threads. A source that is an error already keeps its place.
     """
 
     def load_one(position: int, source: Any) -> Item | Error:
-        item = attempt(load, source)
+        item = source if isinstance(source, Error) else attempt(load, source)
         if isinstance(item, Error) and item.source.startswith("<"):  # it has no name of its own
             return type(item)(f"{item.source} at position {position}", item.cause)
         return item

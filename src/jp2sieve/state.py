@@ -1,5 +1,6 @@
-"""Checks on what is read back from a model file."""
+"""The pieces that a model file is made of, and checks on what is read back from one."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,3 +22,10 @@ def stored_array(
     require(all(found > 0 if due is None else found == due for found, due in lengths), key)
     require(np.isfinite(array).all(), key)
     return np.array(array)
+
+
+@dataclass(frozen=True, slots=True)
+class Foreign:
+    """A user's own model. A file records only its place, and `load` takes it back."""
+
+    value: Any

@@ -18,11 +18,11 @@ from jp2sieve.cascade.paper_training import (
     LabelledVolumes,
     stage_costs,
 )
-from jp2sieve.cascade.sieve import Cascade, positive_index
+from jp2sieve.cascade.sieve import Cascade, Trial, positive_index
 from jp2sieve.cascade.thresholds import Floats, centred, outcome
 from jp2sieve.errors import Error
 from jp2sieve.estimator import Verdict, as_sources, encode_labels, over_images
-from jp2sieve.image.depth import FULL, whole_number
+from jp2sieve.image.depth import FULL, Depth, whole_number
 from jp2sieve.image.encodings import Encodings
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source
@@ -30,7 +30,7 @@ from jp2sieve.parameters import generator, share
 from jp2sieve.state import require, stored_array
 from jp2sieve.trees.classifier import MOST_WINDOWS, checked_growth, stored_pattern
 from jp2sieve.trees.forest import Forest
-from jp2sieve.training import training_images
+from jp2sieve.training import assign_folds, training_images
 from jp2sieve.trees.inputs import in_batches, training_volumes
 from jp2sieve.trees.windows import corners, draw_pattern, place_on_each
 
@@ -135,17 +135,29 @@ class PaperCascade(Cascade):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @property
+    def depths_(self) -> list[Depth]:
+        return list(DEPTHS)
+
+    @property
+    def models_(self) -> dict[int, Any]:
+        return {}
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        return dict(self.get_params(deep=False))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
-    def fit(  # type: ignore[override]
-        self, X: Iterable[Source], y: ArrayLike, optimisation: ArrayLike | None = None
+    def fit(
+        self, X: Iterable[Source], y: ArrayLike, groups: ArrayLike | None = None, optimisation: ArrayLike | None = None
     ) -> Self:
         """Build the stages on some of the images, and find the thresholds on the others.
 
-        `optimisation` is a boolean mask of the others; by default, a random half of each class.
+        `optimisation` is a boolean mask of the others; by default, a random half of each class
+        that keeps `groups` together.
         """
         if self.unit not in _TREES:
             raise ValueError(f"unit must be 'image' or 'window', not {self.unit!r}")
@@ -161,7 +173,7 @@ class PaperCascade(Cascade):
             raise ValueError(f"this cascade looks for one class of two, but y has {len(classes)}")
         positive = positive_index(classes, labels, self.pos_label)
         rng = generator(self.random_state)
-        is_optimising = _split(labels, optimisation, rng)
+        is_optimising = _split(labels, groups, optimisation, rng)
 
         images, encodings = training_images(sources, self.n_jobs)
         goal = self._goal(stage_costs(encodings.seen[0].encoding.bits))
@@ -180,7 +192,7 @@ class PaperCascade(Cascade):
         """Find the thresholds again, after `set_params` changed a lambda or `max_cost`."""
         check_is_fitted(self)
         goal = self._goal(self.stage_costs_)
-        held = self.held_out_
+        held = self.optimisation_
         self.thresholds_ = goal.best_thresholds(held["scores"], held["truth"])
         self.vote_ = 0.5
         if self.by_window_:
@@ -205,6 +217,16 @@ class PaperCascade(Cascade):
             np.reshape(windows, (*shape, 4)), accepted.reshape(shape), stage, self.stage_costs_[stage]
         )
 
+    def cross_validated(self, max_cost: float | None = None) -> Trial:
+        """How the units of the optimisation set fared; with `max_cost`, under another ceiling."""
+        check_is_fitted(self)
+        scores, truth, thresholds = self.optimisation_["scores"], self.optimisation_["truth"], self.thresholds_
+        if max_cost is not None:
+            thresholds = self._goal(self.stage_costs_)._replace(max_cost=max_cost).best_thresholds(scores, truth)
+        accepted, stage = outcome(scores, thresholds)
+        names = self.classes_[[1 - self.positive_, self.positive_]]
+        return Trial(names[truth.astype(int)], names[accepted.astype(int)], self.stage_costs_[stage])
+
     def _goal(self, costs: Floats) -> Goal:
         ceiling = 1.0 if self.max_cost is None else share("max_cost", self.max_cost)
         if ceiling < costs[0]:
@@ -227,7 +249,7 @@ class PaperCascade(Cascade):
             inefficiency = goal.inefficiency(held["scores"], held["truth"], thresholds)
             if inefficiency > least - _LEAST_GAIN:
                 break
-            self.forests_, self.held_out_, least = forests, held, inefficiency
+            self.forests_, self.optimisation_, least = forests, held, inefficiency
 
     def _hold_out(
         self, forests: list[Forest], optimising: LabelledVolumes, windows: NDArray[np.void]
@@ -292,7 +314,7 @@ class PaperCascade(Cascade):
             "pattern": self.pattern_,
             "encodings": self.encodings_.to_state(),
             "forests": [forest.to_state() for forest in self.forests_],
-            "held_out": self.held_out_,
+            "held_out": self.optimisation_,
         }
 
     def _from_state(self, state: dict[str, Any]) -> None:
@@ -307,24 +329,22 @@ class PaperCascade(Cascade):
         self.pattern_ = stored_pattern(state)
         self.encodings_ = Encodings.from_state(state["encodings"])
         self.forests_ = [Forest.from_state(forest, 2) for forest in state["forests"]]
-        self.held_out_ = {}
+        self.optimisation_ = {}
         for prefix, per in {"": 1, "image_": len(self.pattern_) * self.by_window_}.items():
             if per:
                 truth = stored_array(state["held_out"], f"{prefix}truth", bool, None)
                 scores = stored_array(state["held_out"], f"{prefix}scores", float, stages, per * len(truth))
-                self.held_out_ |= {f"{prefix}truth": truth, f"{prefix}scores": scores}
+                self.optimisation_ |= {f"{prefix}truth": truth, f"{prefix}scores": scores}
 
 
-def _split(labels: NDArray[np.intp], mask: ArrayLike | None, rng: np.random.Generator) -> NDArray[np.bool_]:
+def _split(labels: NDArray[np.intp], groups: ArrayLike | None, mask: ArrayLike | None, rng: np.random.Generator) -> NDArray[np.bool_]:
     """Which images optimise."""
     if mask is None:
-        chosen = np.zeros(len(labels), bool)
-        for label in (0, 1):
-            chosen[rng.permutation(np.flatnonzero(labels == label))[1::2]] = True
+        chosen = assign_folds(labels, rng.permutation(len(labels)) if groups is None else groups, 2) == 1
     else:
         chosen = np.asarray(mask)
         if chosen.dtype != bool or chosen.shape != labels.shape:
             raise ValueError("optimisation must be a boolean mask with an item for each image")
     if len(set(labels[chosen])) < 2 or len(set(labels[~chosen])) < 2:
-        raise ValueError("each class needs an image to learn from and another to optimise on")
+        raise ValueError("each class needs an image, or a group, to learn from and another to optimise on")
     return chosen

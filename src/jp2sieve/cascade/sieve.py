@@ -1,17 +1,32 @@
-"""The base of all cascades."""
+"""The default cascade."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+import scipy.special
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted
 
 from jp2sieve import runner
-from jp2sieve.estimator import ImageClassifier
-from jp2sieve.image.pictures import Source
+from jp2sieve.cascade.exits import STAGE_COST, ExitSearch, HeldOut, Request, in_use, log_odds
+from jp2sieve.cascade.stages import FittedPixelStage, Stage, fit_stages, stage_from_state, stage_parameter
+from jp2sieve.cascade.thresholds import Floats
+from jp2sieve.errors import EncodingError, Error
+from jp2sieve.estimator import ImageClassifier, Verdict
+from jp2sieve.features.extractor import lowest_plane
+from jp2sieve.features.intake import Input, Intake
+from jp2sieve.features.training_set import TrainingSet
+from jp2sieve.image.depth import Depth
+from jp2sieve.image.image import Image
+from jp2sieve.image.pictures import Picture, Source
+from jp2sieve.parameters import share
+from jp2sieve.state import require, stored_array
 
 if TYPE_CHECKING:
     from jp2sieve.cascade.paper import PaperCascade
+
+_NATIVE, _ROBUST = 0, 1
 
 
 class Explanation(NamedTuple):
@@ -24,10 +39,20 @@ class Explanation(NamedTuple):
     decoded: NDArray[np.float64]
 
 
+class Trial(NamedTuple):
+    """Arrays with an item for each held-out training sample."""
+
+    truth: NDArray[Any]
+    label: NDArray[Any]
+    cost: NDArray[np.float64]
+
+
 def positive_index(classes: NDArray[Any], labels: NDArray[np.intp], pos_label: Any) -> int:
-    """The class to look for: the one named, else 1 or True, else the rarer."""
+    """The class to look for among two: the one named, else 1 or True, else the rarer."""
     known = classes.tolist()
     if pos_label is not None:
+        if len(known) != 2:
+            raise ValueError(f"pos_label needs two classes, not {len(known)}; fit on `y == label`")
         if pos_label not in known:
             raise ValueError(f"pos_label={pos_label!r} is not one of the classes {known}")
         return int(known.index(pos_label))
@@ -38,7 +63,53 @@ def positive_index(classes: NDArray[Any], labels: NDArray[np.intp], pos_label: A
 
 
 class Cascade(ImageClassifier):
-    """A classifier that decodes an image only as far as it takes to decide."""
+    """Stages of growing depth. An image is decoded only until one of them is sure of it.
+
+    Thresholds come from out-of-fold scores, with a margin that is wider the fewer examples there
+    are. Costs are counted in coded bytes and never timed, so fits repeat.
+
+    Parameters
+    ----------
+    stages : list, optional
+        By default: packet headers, a coarse sketch, and the depth that `WaveletClassifier` chooses.
+        An entry is a `Depth` (or "auto") for a built-in stage, or a `(depth, estimator)` pair for a
+        scikit-learn classifier on `WaveletFeatures` or for `SubwindowTrees`. The last may be a
+        `PixelStage`; on its own, that follows the default stages.
+    min_recall : float, optional
+        Of the positive class, on unseen images and through all stages. With more than two classes,
+        the mean over them.
+    max_cost : float, optional
+        A ceiling on the mean cost of images like the training set. Each stage that an image enters
+        costs the share of its coded bytes that the stage decodes, plus 0.01.
+    pos_label : optional
+        With two classes, the one to look for. By default 1 or True, or else the rarer one.
+    n_jobs : int, optional
+        Threads; -1 is every core.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    depths_ : list of Depth
+    models_ : dict
+        Users' own fitted models by stage. `save` leaves them out, and `load` takes them back.
+    """
+
+    def __init__(
+        self,
+        stages: Any = None,
+        min_recall: float | None = None,
+        max_cost: float | None = None,
+        pos_label: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.stages = stages
+        self.min_recall = min_recall
+        self.max_cost = max_cost
+        self.pos_label = pos_label
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     @staticmethod
     def from_paper(
@@ -54,6 +125,48 @@ class Cascade(ImageClassifier):
 
         return PaperCascade(lambda_precision, lambda_cost, max_cost, unit, retrain, **options)
 
+    def fit(self, X: Iterable[Source], y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """`groups` (a slide, a scene, a book) keeps related images in one fold.
+
+        Raises `ValueError` if `min_recall` and `max_cost` cannot be met.
+        """
+        min_recall = None if self.min_recall is None else share("min_recall", self.min_recall)
+        if self.max_cost is not None and not self.max_cost >= STAGE_COST:
+            raise ValueError(f"max_cost={self.max_cost} cannot be met: any stage costs {STAGE_COST}")
+        if min_recall == 1:
+            raise ValueError("min_recall=1 cannot be met on unseen images; ask for less, such as 0.99")
+        training = TrainingSet(X, y, groups, self.random_state, self.n_jobs)
+        positive = positive_index(training.classes, training.labels, self.pos_label)
+        stages, out_of_fold = zip(*fit_stages(self.stages, training, positive), strict=True)
+        known = training.is_testable
+        costs = np.array([stage.native.decoded[known] for stage in out_of_fold]) + STAGE_COST
+        native, robust = (
+            HeldOut.of([p[known] for p in path], costs, training.labels[known], positive)
+            for path in zip(*((s.native.probabilities, s.robust) for s in out_of_fold), strict=True)
+        )
+        request = _request(stages, positive, min_recall, self.max_cost)
+        is_robust = [stage.depth.planes != 0 or stage.depth.full_ll for stage in stages]
+        n_classes = len(training.classes)
+        self.thresholds_ = np.array(
+            [
+                _thresholds(native, n_classes, request, [True] * len(stages)),
+                # The ceiling holds for files like the training set's; others cost what they must.
+                _thresholds(robust, n_classes, request._replace(max_cost=None), is_robust),
+            ]
+        )
+        self.classes_, self.positive_, self.held_out_ = training.classes, positive, native
+        self.intake_, self.stages_ = training.intake, list(stages)
+        return self
+
+    @property
+    def depths_(self) -> list[Depth]:
+        return [stage.depth for stage in self.stages_]
+
+    @property
+    def models_(self) -> dict[int, Any]:
+        own = {i: getattr(stage, "model", None) for i, stage in enumerate(self.stages_)}
+        return {i: m for i, m in own.items() if m is not None and not isinstance(m, ImageClassifier)}
+
     def explain(self, X: Iterable[Source]) -> Explanation:
         """Predict, and tell for each image where it left and what it took.
 
@@ -62,7 +175,7 @@ class Cascade(ImageClassifier):
         Explanation
             `label` and `probabilities`, as `predict` and `predict_proba` give them; `stage`, counted
             from 0; `cost`, in the unit of `max_cost`; and `decoded`, the share of the image's coded
-            bytes that the deepest stage decoded.
+            bytes that its last stage decoded.
         """
         verdicts = list(runner.raising(self.verdicts(X)))
         shape = len(verdicts), len(self.classes_)
@@ -74,3 +187,116 @@ class Cascade(ImageClassifier):
             np.array([v.cost for v in verdicts], float),
             np.array([v.decoded for v in verdicts], float),
         )
+
+    def cross_validated(self, max_cost: float | None = None) -> Trial:
+        """How the training images fared, each judged by models that had not seen it.
+
+        By default under the fitted thresholds; else under the best for another cost ceiling.
+        """
+        check_is_fitted(self)
+        held_out, n_classes, thresholds = self.held_out_, len(self.classes_), self.thresholds_[_NATIVE]
+        if max_cost is not None and len(np.unique(held_out.labels)) > 1:
+            request = _request(self.stages_, self.positive_, None, max_cost)
+            thresholds = ExitSearch(held_out, n_classes, request).best([True] * len(self.stages_))
+        guesses, costs = held_out.replay(thresholds, n_classes, self.positive_)
+        return Trial(self.classes_[held_out.labels], self.classes_[guesses], costs)
+
+    def _judge(self, items: list[Image | Picture]) -> Sequence[Verdict | Error]:
+        lowest = min(lowest_plane(self.intake_, depth) for depth in self.depths_)
+        is_used = in_use(self.thresholds_)
+        last = [self.stages_[np.flatnonzero(used)[-1]] for used in is_used]
+
+        def admit(item: Image | Picture) -> Input:
+            admitted = self.intake_.admit(item, lowest)
+            if not last[_path(admitted)].accepts(admitted):
+                raise EncodingError(item.name, self.intake_.encodings.mismatch(admitted.coding))
+            return admitted
+
+        return runner.on_admitted(items, admit, lambda inputs: self._sieve(inputs, is_used))
+
+    def _sieve(self, inputs: list[Input], is_used: NDArray[np.bool_]) -> list[Verdict]:
+        verdicts: dict[int, Verdict] = {}
+        costs, paths = np.zeros(len(inputs)), np.array([_path(item) for item in inputs])
+        for number, stage in enumerate(self.stages_):
+            entering = [
+                i
+                for i, item in enumerate(inputs)
+                if i not in verdicts and is_used[paths[i], number] and stage.accepts(item)
+            ]
+            if not entering:
+                continue
+            probabilities, decoded = stage.score([inputs[i] for i in entering])
+            costs[entering] += decoded + STAGE_COST
+            scores = log_odds(probabilities, self.positive_)
+            lower, upper = self.thresholds_[paths[entering], :, number].T
+            if len(self.classes_) == 2:
+                probabilities = self._in_line_with_exits(scores, lower, upper)
+            for row in np.flatnonzero((scores < lower) | (scores >= upper)):
+                i = entering[row]
+                verdicts[i] = Verdict(probabilities[row], number, costs[i], decoded[row])
+        return [verdicts[i] for i in range(len(inputs))]
+
+    def _in_line_with_exits(self, scores: Floats, lower: Floats, upper: Floats) -> Floats:
+        """Where a threshold overrules the odds, they move with it, so that `predict` is their argmax."""
+        scores = np.where(scores < lower, scores - np.maximum(lower, 0) - 1e-9, scores - np.minimum(upper, 0) + 1e-9)
+        chance = scipy.special.expit(scores)
+        return np.column_stack([1 - chance, chance] if self.positive_ else [chance, 1 - chance])
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        return self.get_params(deep=False) | {"stages": None if self.stages is None else "fitted"}
+
+    def _to_state(self) -> dict[str, Any]:
+        return {
+            "positive": self.positive_,
+            "thresholds": self.thresholds_,
+            "held_out": self.held_out_._asdict(),
+            "intake": self.intake_.to_state(),
+            "stages": [stage.to_state() for stage in self.stages_],
+        }
+
+    def _from_state(self, state: dict[str, Any]) -> None:
+        require(state["positive"] in (0, 1), "positive class")
+        self.positive_, self.intake_ = int(state["positive"]), Intake.from_state(state["intake"])
+        self.stages_ = [stage_from_state(s, self.intake_, self.classes_, self.positive_) for s in state["stages"]]
+        self.thresholds_ = np.array(state["thresholds"], np.float64).reshape(2, 2, len(self.stages_))
+        for (lower, upper), used in zip(self.thresholds_, in_use(self.thresholds_), strict=True):
+            last = np.flatnonzero(used)[-1]
+            require((lower <= upper).all() and lower[last] == upper[last], "thresholds")
+        held, shape = state["held_out"], (len(self.stages_), len(state["held_out"]["labels"]))
+        self.held_out_ = HeldOut(
+            stored_array(held, "scores", np.float64, *shape),
+            stored_array(held, "guesses", np.int64, *shape),
+            stored_array(held, "costs", np.float64, *shape),
+            stored_array(held, "labels", np.int64, shape[1]),
+        )
+        for indices in (self.held_out_.guesses, self.held_out_.labels):
+            require(((indices >= 0) & (indices < len(self.classes_))).all(), "held-out classes")
+        if self.stages is not None:
+            self.stages = [stage_parameter(stage) for stage in self.stages_]
+
+
+def _path(item: Input) -> int:
+    return _NATIVE if item.is_native else _ROBUST
+
+
+def _request(stages: Sequence[Stage], positive: int, min_recall: float | None, max_cost: float | None) -> Request:
+    # In front of a pixel model the sieve only rejects: finding positives is that model's job.
+    return Request(positive, min_recall, max_cost, not isinstance(stages[-1], FittedPixelStage))
+
+
+def _thresholds(held_out: HeldOut, n_classes: int, request: Request, usable: list[bool]) -> Floats:
+    asked = {"min_recall": request.min_recall, "max_cost": request.max_cost}
+    wish = " with ".join(f"{name}={value}" for name, value in asked.items() if value is not None)
+    if len(np.unique(held_out.labels)) < 2:
+        if wish:
+            raise ValueError(f"{wish} cannot be met without two images, or groups, of each class")
+        thresholds = np.tile([[-np.inf], [np.inf]], len(usable))
+        thresholds[:, -1] = 0 if n_classes == 2 else -np.inf
+        return thresholds
+    search = ExitSearch(held_out, n_classes, request)
+    thresholds = search.best(usable)
+    forecast = search.forecast(thresholds)
+    if search.shortfall(forecast) > 0:
+        nearest = f"a recall of {forecast.recall:.3f} at a cost of {forecast.cost:.3f}"
+        raise ValueError(f"{wish} cannot be met: the nearest is {nearest}")
+    return thresholds

@@ -6,6 +6,11 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+
+cdef extern from "bits.h":
+    # A function that returns this is compiled a second time for AVX2, with all that it calls.
+    ctypedef void vectorised "J2K_CLONED void"
+
 include "pyramid.pxi"
 include "texture.pxi"
 include "colour.pxi"
@@ -39,24 +44,35 @@ cdef void to_opponents(int16_t* red, int16_t* green, int16_t* blue, Py_ssize_t n
         blue[x] = r - g
 
 
+cdef vectorised fill_planes(
+    const sample* pixels, Py_ssize_t count, Py_ssize_t channels, Py_ssize_t bands,
+    float zero, float gain, int16_t* planes,
+) noexcept nogil:
+    cdef Py_ssize_t p
+    if channels == 1:  # constant steps vectorise
+        scale_row(pixels, 1, count, zero, gain, planes)
+    elif channels == 3:
+        for p in range(3):
+            scale_row(pixels + p, 3, count, zero, gain, planes + p * count)
+    else:
+        for p in range(3 if channels > 3 else 1):
+            scale_row(pixels + p, channels, count, zero, gain, planes + p * count)
+        for p in range(bands):
+            scale_row(pixels + channels - bands + p, channels, count, zero, gain, planes + (3 + p) * count)
+    if channels >= 3:
+        to_opponents(planes, planes + count, planes + 2 * count, count)
+
+
 def to_planes(const sample[:, :, ::1] pixels, float zero, float grey_level, Py_ssize_t bands):
     """(3 + bands, height, width) int16: luma, two chroma planes, and the last `bands` channels.
 
     `zero` is the value of black, and `grey_level` a 255th of the way from there to white.
     """
-    cdef Py_ssize_t height = pixels.shape[0], width = pixels.shape[1], channels = pixels.shape[2]
-    cdef Py_ssize_t colours = 3 if channels >= 3 else 1, plane, channel, count = height * width
-    result = np.zeros((3 + bands, height, width), np.int16)
+    cdef Py_ssize_t count = pixels.shape[0] * pixels.shape[1]
+    result = np.zeros((3 + bands, pixels.shape[0], pixels.shape[1]), np.int16)
     cdef int16_t[:, :, ::1] planes = result
     with nogil:
-        for plane in range(3 + bands if count else 0):
-            channel = plane if plane < 3 else channels - bands + plane - 3
-            if channels == 1 and plane == 0:  # a constant step, which vectorises
-                scale_row(&pixels[0, 0, 0], 1, count, zero, UNIT / grey_level, &planes[0, 0, 0])
-            elif plane < colours or plane >= 3:
-                scale_row(&pixels[0, 0, channel], channels, count, zero, UNIT / grey_level, &planes[plane, 0, 0])
-        if colours == 3 and count:
-            to_opponents(&planes[0, 0, 0], &planes[1, 0, 0], &planes[2, 0, 0], count)
+        fill_planes(&pixels[0, 0, 0], count, pixels.shape[2], bands, zero, UNIT / grey_level, &planes[0, 0, 0])
     return result
 
 
@@ -80,32 +96,44 @@ def columns(bint has_chroma, Py_ssize_t bands):
     return runs + [("colour", "histogram", "joint", LUMA_BINS * CHROMA_BINS * CHROMA_BINS)] * has_chroma
 
 
+cdef struct Scratch:
+    Pyramid pyramid
+    Edges* edges
+    float* lines
+
+
+cdef vectorised describe_planes(
+    Plane first, Py_ssize_t count, Py_ssize_t plane_step, bint has_chroma, Scratch* scratch, float* out
+) noexcept nogil:
+    cdef Plane colours[3]
+    cdef Plane plane = first
+    cdef Py_ssize_t p
+    out = describe_texture(&scratch.pyramid, first, out)
+    out = describe_layout(first, scratch.lines, scratch.edges, out)
+    for p in range(count):
+        plane.values = first.values + p * plane_step
+        if p < 3:
+            colours[p] = plane
+        if has_chroma or p == 0 or p >= 3:
+            out = describe_values(plane, describe_thumbnail(plane, scratch.lines, out))
+            if p > 0:
+                out = describe_detail(&scratch.pyramid, plane, out)
+    if has_chroma:
+        describe_colours(colours, out)
+
+
 def describe(const int16_t[:, :, :] planes, bint has_chroma, float[::1] features):
     """Fill `features` from a non-empty window of `to_planes`' result, as `columns` lists them."""
-    cdef Py_ssize_t height = planes.shape[1], width = planes.shape[2], p
+    cdef Py_ssize_t height = planes.shape[1], width = planes.shape[2]
     cdef Py_ssize_t room = level_room(height, width), half_room = level_room(height // 2 + 1, width // 2 + 1)
-    cdef Py_ssize_t floats = (FINE_SIDE + 1) * width
-    cdef float[::1] scratch = np.empty(sizeof(Edges) // 4 + floats + (room + half_room + width) // 2 + 2, np.float32)
-    cdef Edges* edges = <Edges*>&scratch[0]
-    cdef float* lines = <float*>(edges + 1)
-    cdef float* out = &features[0]
-    cdef Pyramid pyramid
-    cdef Plane colours[3]
-    cdef Plane plane
-    pyramid.rooms[0] = <int16_t*>(lines + floats)
-    pyramid.rooms[1] = pyramid.rooms[0] + room
-    pyramid.line = pyramid.rooms[1] + half_room
+    cdef Py_ssize_t floats = (FINE_SIDE + 1) * width, words = room + half_room + width + 2
+    cdef float[::1] memory = np.empty(sizeof(Edges) // 4 + floats + words // 2 + 1, np.float32)
+    cdef Scratch scratch
+    scratch.edges = <Edges*>&memory[0]
+    scratch.lines = <float*>(scratch.edges + 1)
+    scratch.pyramid.rooms[0] = <int16_t*>(scratch.lines + floats)
+    scratch.pyramid.rooms[1] = scratch.pyramid.rooms[0] + room
+    scratch.pyramid.line = scratch.pyramid.rooms[1] + half_room
+    cdef Plane luma = Plane(<int16_t*>&planes[0, 0, 0], planes.strides[1] // 2, height, width)
     with nogil:
-        for p in range(planes.shape[0]):
-            plane = Plane(<int16_t*>&planes[p, 0, 0], planes.strides[1] // 2, height, width)
-            if p < 3:
-                colours[p] = plane
-            if p == 0:
-                out = describe_layout(plane, lines, edges, describe_texture(&pyramid, plane, out))
-            if p == 0 or p >= 3 or has_chroma:
-                out = describe_values(plane, describe_thumbnail(plane, lines, out))
-            if p >= 3 or (p > 0 and has_chroma):
-                out = describe_detail(&pyramid, plane, out)
-        if has_chroma:
-            out = describe_colours(colours, out)
-    assert out == &features[0] + features.shape[0]
+        describe_planes(luma, planes.shape[0], planes.strides[0] // 2, has_chroma, &scratch, &features[0])

@@ -30,6 +30,11 @@ class Described(NamedTuple):
     decoded: NDArray[np.float64]  # the share of each image's coded bytes
 
 
+def lowest_plane(intake: Intake, depth: Depth) -> int:
+    """The lowest plane that the depth reads, in the training images' sample units."""
+    return 1 if depth.planes is None else intake.convention.bits - depth.planes + 1
+
+
 class Extractor:
     """Statistics of packet headers at a depth without planes, and of a sketch at any other.
 
@@ -47,8 +52,7 @@ class Extractor:
             runs = _statistics.columns(convention.has_chroma, convention.bands)
         self.runs = runs
         self.n_features = sum(count for *_, count in runs)
-        #: In the training images' sample units.
-        self.lowest_plane = 1 if depth.planes is None else convention.bits - depth.planes + 1
+        self.lowest_plane = lowest_plane(intake, depth)
 
     def _header_columns(self) -> list[tuple[str, str, str, int]]:
         components = min(self.intake.encodings.seen[0].encoding.components, _HEADER_COMPONENTS)

@@ -79,6 +79,10 @@ class WaveletModel:
         native, robust = head.calibrations[0](scores), head.calibrations[1](robust_scores)
         return cls(extractor, head, COVERED_RATE * is_robust), OutOfFold(Scored(native, decoded), robust)
 
+    @property
+    def depth(self) -> Depth:
+        return self.extractor.depth
+
     def accepts(self, item: Input) -> bool:
         return item.coding.rate <= self.covered_rate or self.extractor.is_intact(item)
 

@@ -20,10 +20,9 @@ _CENTRES = 600
 # Lowest planes to try, on a scale of 256 grey levels; None is all.
 _GREY_PLANES = (5, 4, None)
 _SMALLEST_SKETCH, _USUAL_SKETCH, _LARGEST_SKETCH = 48**2, 300**2, 2048**2
-# A depth's cost is its share of a full decode. All of that is worth 3 points of error, and a tenth
-# of the error on top.
-_ERROR_PER_COST, _RELATIVE_ERROR_PER_COST = 0.03, 0.1
-_COST_OF_ALL_PIXELS = 0.25
+# A depth's cost is about its share of the time of a full lossless decode.
+_LOSSLESS_RATE, _COST_OF_ALL_PIXELS = 1.7, 0.25
+_EASY_COST, _NEGLIGIBLE_ERROR = 0.15, 0.03
 
 _WEIGHTS = [(1, 1, 1), (4, 1, 0), (1, 1, 0), (1, 1, 3), (3, 1, 1), (1, 4, 0)]
 _GAMMAS, _RIDGES = (0.7, 0.25, 2.0), (0.01, 0.1, 1.0)
@@ -66,6 +65,11 @@ def usual_depth(intake: Intake, inputs: Sequence[Input]) -> Depth:
     return _depth_at(intake, 4 if pixels > _USUAL_SKETCH / 4 else None, reduce)
 
 
+def _price(error: float, cost: float) -> float:
+    """Up to a point, depth is nearly free. Past it, twice the cost must cut the error by a third."""
+    return math.log(error + _NEGLIGIBLE_ERROR) + 0.4 * math.log(max(cost, _EASY_COST)) + cost / 2
+
+
 class Selection:
     def __init__(self, training: TrainingSet) -> None:
         self.training = training
@@ -77,18 +81,19 @@ class Selection:
         self.can_validate = len(np.unique(self.labels[self.is_testable])) > 1
 
     def depth(self) -> Depth:
-        """The depth with the least error plus cost. Cheap ones go first, and rule out dear ones."""
+        """The depth with the best mix of error and cost. Cheap ones go first, and rule out dear ones."""
         intake = self.training.intake
         best, least = usual_depth(intake, self.inputs), math.inf
         if not self.can_validate:
             return best
         extractors = [Extractor(intake, depth) for depth in self._candidates()]
-        for cost, extractor in sorted(((self._cost(e), e) for e in extractors), key=lambda pair: pair[0]):
-            if _ERROR_PER_COST * cost >= least:
+        by_cost = {self._cost(e): e for e in reversed(extractors)}  # equal costs decode the same
+        for cost, extractor in sorted(by_cost.items()):
+            if _price(0, cost) >= least:
                 break
             features = extractor.describe_all(self.inputs, self.training.n_jobs).features
             error = min(self._errors(features, extractor, Settings(w), _RIDGES[:1])[0] for w in _WEIGHTS[:2])
-            score = error * (1 + _RELATIVE_ERROR_PER_COST * cost) + _ERROR_PER_COST * cost
+            score = _price(error, cost)
             if score < least:
                 best, least = extractor.depth, score
         return best
@@ -117,7 +122,9 @@ class Selection:
 
     def _cost(self, extractor: Extractor) -> float:
         few = self.inputs[: max(len(self.inputs) // 40, 2)]
-        return float(extractor.describe(few).decoded.mean()) + _COST_OF_ALL_PIXELS / 4**extractor.depth.reduce
+        rates = np.array([item.coding.rate for item in few])
+        decoded = extractor.describe(few).decoded * np.minimum(_LOSSLESS_RATE / rates, 1)
+        return float(decoded.mean()) + _COST_OF_ALL_PIXELS / 4**extractor.depth.reduce
 
     def _errors(
         self, features: Features, extractor: Extractor, settings: Settings, ridges: Sequence[float]

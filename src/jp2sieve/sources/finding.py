@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from jp2sieve.errors import MissingFileError, read_error
+from jp2sieve.errors import Error, MissingFileError, read_error
+from jp2sieve.runner import raising
 from jp2sieve.sources.formats import SIGNATURE_BYTES, SUFFIXES, format_of
 
 
@@ -27,7 +28,7 @@ def _is_image(path: Path) -> bool:
         return True
 
 
-def _walk(folder: str, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
+def _walk(folder: str, ancestors: frozenset[str] = frozenset()) -> Iterator[str | Error]:
     real = os.path.realpath(folder)
     if real in ancestors:  # a link back up
         return
@@ -35,7 +36,8 @@ def _walk(folder: str, ancestors: frozenset[str] = frozenset()) -> Iterator[str]
         with os.scandir(folder) as listing:
             entries = sorted((e.name, e.is_dir()) for e in listing if not is_hidden(e.name))
     except OSError as error:
-        raise read_error(folder, error) from error
+        yield read_error(folder, error)
+        return
     for name, is_folder in entries:
         path = os.path.join(folder, name)  # noqa: PTH118 (keeps the user's spelling)
         if is_folder:
@@ -44,10 +46,10 @@ def _walk(folder: str, ancestors: frozenset[str] = frozenset()) -> Iterator[str]
             yield path
 
 
-def _expand(pattern: str) -> Iterator[str]:
+def _expand(pattern: str) -> Iterator[str | Error]:
     matches = sorted(glob.glob(pattern, recursive=True), key=lambda m: Path(m).parts)  # noqa: PTH207
     if not matches:
-        raise MissingFileError(pattern, "matches no file")
+        yield MissingFileError(pattern, "matches no file")
     walked: Path | None = None
     for match in matches:
         if walked is not None and Path(match).is_relative_to(walked):
@@ -59,15 +61,16 @@ def _expand(pattern: str) -> Iterator[str]:
             yield match
 
 
-def iterate_images(*paths: str | os.PathLike[str]) -> Iterator[str]:
-    """Like `find`, but lazily. A path that does not exist is passed on, to fail when it is read."""
-    for path in map(os.fspath, paths):
-        if Path(path).is_dir():
-            yield from _walk(path)
-        elif os.path.lexists(path) or glob.escape(path) == path:
-            yield path
-        else:
-            yield from _expand(path)
+def iterate_images(path: str) -> Iterator[str | Error]:
+    """Like `find`, but lazily, and with errors in the places of what could not be listed."""
+    if Path(path).is_dir():
+        yield from _walk(path)
+    elif os.path.lexists(path):
+        yield path
+    elif glob.escape(path) == path:
+        yield MissingFileError(path, "no such file or folder")
+    else:
+        yield from _expand(path)
 
 
 def find(*paths: str | os.PathLike[str]) -> list[str]:
@@ -76,8 +79,4 @@ def find(*paths: str | os.PathLike[str]) -> list[str]:
     Folders are searched to any depth, without hidden files. An image is a JPEG 2000, PNG, JPEG or
     TIFF file, known by its suffix or its content.
     """
-    found = list(iterate_images(*paths))
-    for path in set(map(os.fspath, paths)).intersection(found):
-        if not os.path.lexists(path):
-            raise MissingFileError(path, "no such file or folder")
-    return found
+    return [image for path in paths for image in raising(iterate_images(os.fspath(path)))]

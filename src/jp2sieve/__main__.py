@@ -1,0 +1,3 @@
+from jp2sieve.cli import main
+
+main()

@@ -1,0 +1,152 @@
+"""`classify` and `evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import typer
+
+import jp2sieve as js
+from jp2sieve.cli.options import (
+    Jobs,
+    MaxCost,
+    Method,
+    MethodOption,
+    MinRecall,
+    Paths,
+    Positive,
+    Report,
+    Seed,
+    Table,
+    images_under,
+)
+from jp2sieve.cli.output import Failures, check_target, printable, progress, table, with_sources
+from jp2sieve.cli.train import Recipe, against_the_rest, usable_examples
+from jp2sieve.sources.labels import Example, read_examples
+
+if TYPE_CHECKING:
+    from jp2sieve.report.tally import Tally
+
+COLUMNS = ["source", "label", "probability", "stage", "cost", "error"]
+
+
+def _load_classifier(path: str, jobs: int) -> Any:
+    model = js.load(path)
+    if not hasattr(model, "classes_"):
+        raise js.Error(path, f"holds {type(model).__name__}, which is not a classifier")
+    return model.set_params(n_jobs=jobs)
+
+
+def new_tally(model: Any) -> "Tally":
+    from jp2sieve.report.tally import Tally, positive_of
+
+    return Tally(list(map(str, model.classes_)), positive_of(model))
+
+
+def finish_report(path: Path | None, title: str, model: Any, tally: "Tally") -> None:
+    if path is not None:
+        from jp2sieve.report.page import write_report
+
+        write_report(path, title, model, tally)
+
+
+def classify(
+    model_file: Annotated[str, typer.Argument(metavar="MODEL", help="What `train` wrote.")],
+    paths: Paths,
+    output: Table = None,
+    report: Report = None,
+    allow_truncated: Annotated[bool, typer.Option("--allow-truncated", help="Judge cut-off files by what they hold.")] = False,
+    jobs: Jobs = -1,
+) -> None:
+    """Label images, and write CSV. This is no integrity check: see `check`."""
+    check_target(output, model_file)
+    check_target(report, model_file, output)
+    model = _load_classifier(model_file, jobs)
+    tally, failures = new_tally(model), Failures()
+    results = with_sources(images_under(paths), lambda sources: model.verdicts(sources, allow_truncated))
+    with table(output, COLUMNS) as write:
+        for source, result in progress(results, "classified", output):
+            tally.add(source, result, model.classes_)
+            if isinstance(result, js.Error):
+                write(source, "", "", "", "", result.cause)
+                failures.note(result)
+                continue
+            best = result.probabilities.argmax()
+            write(source, model.classes_[best], f"{result.probabilities[best]:.4f}", result.stage, f"{result.cost:.4f}", "")
+    finish_report(report, f"Classified by {Path(model_file).name}", model, tally)
+    failures.finish()
+
+
+def score(model: Any, examples: list[Example], tally: "Tally", failures: Failures) -> None:
+    verdicts = model.verdicts([example.source for example in examples])
+    for example, result in zip(examples, verdicts, strict=True):
+        tally.add(example.source, result, model.classes_, example.label)
+        if isinstance(result, js.Error):
+            failures.note(result)
+
+
+def _examples_for(model: Any, data: str) -> list[Example]:
+    examples, classes = read_examples(data), list(map(str, model.classes_))
+    for positive in classes:
+        if len(classes) == 2 and f"not {positive}" in classes:
+            return against_the_rest(examples, positive)
+    if unknown := sorted({example.label for example in examples} - set(classes)):
+        raise js.Error(data, f"has the class {unknown[0]!r}, and the model knows only {', '.join(classes)}")
+    return examples
+
+
+def _cross_validate(data: str, recipe: Recipe, n_folds: int, failures: Failures) -> tuple[Any, "Tally"]:
+    from jp2sieve.training import assign_folds
+
+    examples = usable_examples(data, recipe, failures)
+    classes, labels = np.unique([example.label for example in examples], return_inverse=True)
+    groups = None if examples[0].group is None else [example.group for example in examples]
+    folds = assign_folds(labels, groups, n_folds)
+    if any(len(set(labels[folds != fold])) < len(classes) for fold in folds):
+        raise js.Error(data, f"needs two {'groups' if groups else 'images'} of each class to be cross-validated")
+    tally = None
+    for fold in np.unique(folds):
+        model = recipe.fit([e for e, own in zip(examples, folds, strict=True) if own != fold])
+        tally = tally or new_tally(model)
+        score(model, [e for e, own in zip(examples, folds, strict=True) if own == fold], tally, failures)
+    assert tally is not None
+    return model, tally
+
+
+def print_scores(tally: "Tally") -> None:
+    from jp2sieve.report.tally import class_scores
+
+    names = [printable(name) for name in tally.classes]
+    width = max(len("class"), *map(len, names))
+    print(f"{'class':{width}}  images  precision  recall     F1")
+    for name, row, scores in zip(names, tally.confusion, class_scores(tally.confusion), strict=True):
+        print(f"{name:{width}}  {row.sum():6}  {scores.precision:9.3f}  {scores.recall:6.3f}  {scores.f1:5.3f}")
+    mean_cost = tally.cost / max(tally.n_images, 1)
+    print(f"accuracy {tally.accuracy:.1%} on {tally.n_images:,} images, at a mean cost of {mean_cost:.3f}")
+
+
+def evaluate(
+    paths: Annotated[list[str], typer.Argument(metavar="[MODEL] DATA", help="DATA is as for `train`.")],
+    report: Report = None,
+    folds: Annotated[int, typer.Option(min=2, help="For cross-validation.")] = 5,
+    method: MethodOption = Method.CASCADE,
+    positive: Positive = None,
+    min_recall: MinRecall = None,
+    max_cost: MaxCost = None,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+) -> None:
+    """Score a model on labelled images or, without one, cross-validate `train` on them."""
+    recipe, failures = Recipe(method, positive, min_recall, max_cost, seed, jobs), Failures()
+    check_target(report, *paths)
+    if len(paths) == 1:
+        model, tally = _cross_validate(paths[0], recipe, folds, failures)
+    elif len(paths) == 2 and recipe == Recipe(jobs=jobs):
+        model = _load_classifier(paths[0], jobs)
+        tally = new_tally(model)
+        score(model, _examples_for(model, paths[1]), tally, failures)
+    else:
+        raise typer.BadParameter("give MODEL and DATA, or DATA and training options")
+    print_scores(tally)
+    finish_report(report, f"Evaluated on {Path(paths[-1]).name}", model, tally)
+    failures.finish()

@@ -1,0 +1,88 @@
+"""`info` and `check`."""
+
+import dataclasses
+import json
+from typing import Annotated
+
+import typer
+
+from jp2sieve import runner
+from jp2sieve.cli.options import Jobs, Paths, Table, images_under
+from jp2sieve.cli.output import Failures, check_target, printable, progress, table, with_sources
+from jp2sieve.errors import Error
+from jp2sieve.image.image import Image, open
+from jp2sieve.image.info import Info
+from jp2sieve.image.pictures import Picture, load, weigh
+
+_CHECKED_SAMPLES = 1 << 22
+
+
+def _lines(info: Info) -> dict[str, str]:
+    depths = [f"{bits}-bit{' signed' * signed}" for bits, signed in zip(info.bit_depths, info.signed, strict=True)]
+    sampling = ", ".join(f"{across} x {down}" for down, across in info.subsampling[:4])
+    return {
+        "size": f"{info.width} x {info.height}",
+        "components": f"{info.components}, {' and '.join(dict.fromkeys(depths))}",
+        "colour": info.colour_space + ", through a palette" * info.has_palette + ", with a colour transform" * info.colour_transform,
+        "subsampling": sampling * (set(info.subsampling) != {(1, 1)}),
+        "wavelet": f"{info.wavelet}, {info.levels} levels",
+        "layers": f"{info.layers}, in {info.progression} order",
+        "blocks": ", ".join([f"{info.block_size[1]} x {info.block_size[0]}", *info.block_styles]),
+        "tiles": f"{info.tiles} of {info.tile_size[1]} x {info.tile_size[0]}",
+        "file": f"{info.container}, {info.file_bytes:,} bytes",
+    }
+
+
+def info(
+    paths: Paths,
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
+) -> None:
+    """Show what the headers of JPEG 2000 files say."""
+    failures = Failures()
+    for source in images_under(paths):
+        image = source if isinstance(source, Error) else runner.attempt(open, source)
+        if isinstance(image, Error):
+            failures.note(image)
+            if as_json:
+                print(json.dumps({"source": image.source, "error": image.cause}))
+        elif as_json:
+            print(json.dumps({"source": image.name} | dataclasses.asdict(image.info)))
+        else:
+            print(printable(image.name))
+            print("\n".join(f"  {name:12}{text}" for name, text in _lines(image.info).items() if text))
+    failures.finish()
+
+
+def check(
+    paths: Paths,
+    decode: Annotated[bool, typer.Option("--decode", help="Also decode and test every code-block.")] = False,
+    output: Table = None,
+    jobs: Jobs = -1,
+) -> None:
+    """Look for damage, which `classify` would mostly never see. Writes CSV."""
+    check_target(output)
+
+    def check_one(item: Image | Picture) -> None:
+        if isinstance(item, Image):
+            item.check(decode)
+        else:
+            item.pixels()
+
+    failures = Failures()
+    results = with_sources(
+        images_under(paths),
+        lambda sources: runner.run(
+            sources,
+            load,
+            weigh,
+            lambda items: [runner.attempt(check_one, item) for item in items],
+            chunk_weight=_CHECKED_SAMPLES,
+            n_jobs=jobs,
+        ),
+    )
+    with table(output, ["source", "status", "error"]) as write:
+        for source, error in progress(results, "checked", output):
+            write(source, "failed" if error else "ok", error.cause if error else "")
+            if error:
+                failures.note(error)
+    failures.finish()
