@@ -11,6 +11,9 @@ from pathlib import Path
 
 from jp2sieve.errors import LimitError
 
+if sys.platform != "win32":
+    import resource
+
 _MEGABYTE = 10**6
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -32,8 +35,6 @@ def _installed_memory() -> int:
 def _address_space() -> int:
     if sys.platform == "win32":
         return sys.maxsize
-    import resource
-
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
     return sys.maxsize if limit == resource.RLIM_INFINITY else limit
 

@@ -28,6 +28,10 @@ cdef inline void scale_row(
 ) noexcept nogil:
     cdef float value, lowest = LOWEST_VALUE, highest = HIGHEST_VALUE
     cdef Py_ssize_t x
+    if sample is uint8_t and zero == 0 and gain == UNIT:
+        for x in range(n):
+            out[x] = UNIT * row[step * x]
+        return
     for x in range(n):
         value = (row[step * x] - zero) * gain
         value = min(max(value, lowest), highest)

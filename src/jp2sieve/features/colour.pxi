@@ -5,7 +5,7 @@ cdef enum:
     DETAIL_LEVELS = 3
     LUMA_BINS = 4
     CHROMA_BINS = 7
-    COLOUR_SAMPLES = 2048
+    COLOUR_SAMPLES = 1024
     VALUE_BINS = 1024  # one for each grey level that a difference of two planes can take
 
 cdef double[QUANTILES] QUANTILE_SHARES = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
@@ -42,18 +42,20 @@ cdef float* describe_detail(Pyramid* pyramid, Plane base, float* out) noexcept n
     cdef const int16_t* row
     cdef int64_t total, squares
     cdef int16_t slope
-    cdef Py_ssize_t x, y
+    cdef Py_ssize_t x, y, step, rows
     cdef double mean, count
     cdef int level
     for level in range(DETAIL_LEVELS):
         plane, total, squares = climb(pyramid, base, level), 0, 0
-        for y in range(plane.height):
-            row = plane.values + y * plane.stride
+        step = sampling_step(plane)
+        rows = (plane.height - 1) // step + 1
+        for y in range(rows):
+            row = plane.values + y * step * plane.stride
             for x in range(plane.width):
                 slope = length(magnitude(row[x + 1] - row[x - 1]), magnitude(row[x + plane.stride] - row[x - plane.stride]))
                 total += slope
                 squares += <int32_t>slope * slope
-        count = <double>plane.height * plane.width
+        count = <double>rows * plane.width
         mean = total / count
         out[0] = <float>log(mean / (2 * UNIT) + 0.1)
         out[1] = <float>log(sqrt(max(squares / count - mean * mean, 0.0)) / (2 * UNIT) + 0.1)

@@ -4,6 +4,7 @@ Its normal equations add up over folds, so out-of-fold scores cost little more t
 choose its settings, calibrate it, and give a cascade its thresholds.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -29,7 +30,7 @@ _USUAL_SHARPNESS = 12.0
 
 @dataclass(frozen=True, slots=True)
 class Metric:
-    """Scales features so that each family adds the same to the mean squared distance, which is 1."""
+    """Scales features so that the mean squared distance is 1."""
 
     columns: NDArray[np.int32]
     mean: Features
@@ -37,17 +38,18 @@ class Metric:
 
     @classmethod
     def of(cls, features: Features, families: NDArray[np.str_], weights: dict[str, float]) -> Self:
-        """`weights` shares the distance out among the groups of families."""
+        """`weights` shares the distance out among groups; a family's part goes by the root of its size."""
         spread, scale = features.std(axis=0, dtype=np.float64), np.zeros(features.shape[1])
-        varying = np.unique(families[spread > 1e-5]).tolist()
-        groups = [family.partition("/")[0] for family in varying]
-        total = sum(weights.get(group, 1) for group in set(groups))
-        for family, group in zip(varying, groups, strict=True):
-            own = families == family
+        members = {family: families == family for family in np.unique(families[spread > 1e-5]).tolist()}
+        shares: dict[str, float] = {}
+        for group in {family.partition("/")[0] for family in members}:
+            sizes = {f: own.sum() ** 0.5 for f, own in members.items() if f.startswith(group)}
+            shares |= {f: weights.get(group, 1) * size / sum(sizes.values()) for f, size in sizes.items()}
+        total = max(math.fsum(shares.values()), 1e-9)
+        for family, own in members.items():
             # A nearly empty bin has a tiny spread, and would drown the others in its noise.
             damped = np.hypot(spread[own], spread[own].mean() / 2)
-            share = weights.get(group, 1) / max(total, 1e-9) / groups.count(group)
-            scale[own] = np.sqrt(share / (2 * np.sum((spread[own] / damped) ** 2))) / damped
+            scale[own] = np.sqrt(shares[family] / total / (2 * np.sum((spread[own] / damped) ** 2))) / damped
         columns = np.flatnonzero(scale) if scale.any() else np.arange(1)
         mean = features.mean(axis=0, dtype=np.float64)[columns]
         scale = _UNIT_DISTANCE * scale[columns]

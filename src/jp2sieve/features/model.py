@@ -15,11 +15,11 @@ from jp2sieve.features.training_set import COVERED_RATE, N_FOLDS, TrainingSet
 from jp2sieve.image.depth import Depth
 from jp2sieve.parameters import checked_depth
 
-_CENTRES = 3000
+_CENTRES, _CENTRE_VALUES = 3000, 4_000_000  # the second bounds the time of a prediction
 # Encoding is slow, so a few copies first show whether compression matters to the head at all.
 _PROBES, _PROBE_SAMPLES, _FEWEST_PROBES = 48, 2e7, 4
-_COPIES, _COPY_SAMPLES = 4000, 3e8
-_HARMLESS_RISE = 0.02
+_COPIES, _COPY_SAMPLES = 4000, 8e7
+_HARMLESS_RISE = 0.03
 
 
 class Scored(NamedTuple):
@@ -47,7 +47,8 @@ class WaveletModel:
         settings = selection.settings(features, extractor)
         metric = settings.metric(features, extractor)
         rows = Rows(metric.points(features), training.labels, training.folds)
-        centres = Centres(rows.points[training.order[:_CENTRES]], settings.gamma)
+        n_centres = max(min(_CENTRES, _CENTRE_VALUES // len(metric.columns)), 5 * len(training.classes))
+        centres = Centres(rows.points[training.order[:n_centres]], settings.gamma)
         equations = Equations(centres, len(training.classes), N_FOLDS).add(rows)
 
         def calibrate(scores: Floats) -> Calibration:
@@ -66,8 +67,7 @@ class WaveletModel:
             originals, probes = copies(len(training.sample(_PROBES, _PROBE_SAMPLES, _FEWEST_PROBES)))
             before, after = scores[originals], equations.scores(fold_weights, probes)
             rise = soft_errors(after, probes.labels) - soft_errors(before, probes.labels)
-            doubt = rise.std() / np.sqrt(len(rise))
-            if not selection.can_validate or rise.mean() + doubt > _HARMLESS_RISE:
+            if not selection.can_validate or rise.mean() > _HARMLESS_RISE:
                 count = 2 * len(training.sample(_COPIES // 2, _COPY_SAMPLES / 2, _FEWEST_PROBES))
                 originals, degraded = copies(count)
                 fold_weights = equations.add(degraded).solve(settings.ridge, True)

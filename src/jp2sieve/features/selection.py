@@ -25,7 +25,7 @@ _LOSSLESS_RATE, _COST_OF_ALL_PIXELS = 1.7, 0.25
 _EASY_COST, _NEGLIGIBLE_ERROR = 0.15, 0.03
 
 _WEIGHTS = [(1, 1, 1), (4, 1, 0), (1, 1, 0), (1, 1, 3), (3, 1, 1), (1, 4, 0)]
-_GAMMAS, _RIDGES = (0.7, 0.25, 2.0), (0.01, 0.1, 1.0)
+_GAMMAS, _RIDGES = (0.5, 0.25, 1.2), (0.01, 0.1, 1.0)
 _LEAST_GAIN, _LEAST_RELATIVE_GAIN = 0.002, 0.03  # for a setting to replace the usual one
 
 

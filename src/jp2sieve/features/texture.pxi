@@ -12,7 +12,7 @@ cdef enum:
     EDGE_STRENGTHS = 9
     EDGE_DIRECTIONS = 8
     HARMONICS = 3
-    LEVEL_SAMPLES = 16384  # rows are skipped beyond this, down to one in four
+    LEVEL_SAMPLES = 8192  # of level 0, and twice that of others; then rows are skipped
 
 cdef int[8] RING_DOWN = [0, 1, 1, 1, 0, -1, -1, -1]
 cdef int[8] RING_ACROSS = [1, 1, 0, -1, -1, -1, 0, 1]
@@ -66,13 +66,18 @@ cdef int16_t mean_value(Plane plane, Py_ssize_t row_step) noexcept nogil:
     return <int16_t>(total // count)
 
 
-cdef void count_ring_patterns(
+cdef struct Codes:
+    int16_t counts[RINGS][SPAN]
+    int16_t signs[RINGS][SPAN]
+    int16_t shapes[SPAN]
+    int16_t edges[SPAN]
+
+
+cdef void find_ring_patterns(
     const int16_t* row, Py_ssize_t n, Ring ring, int16_t margin, int16_t mean,
-    uint32_t* counts, uint32_t* signs,
+    int16_t* count_codes, int16_t* sign_codes,
 ) noexcept nogil:
     """How many neighbours are clearly brighter and darker; and the uniform binary pattern."""
-    cdef int16_t count_codes[SPAN]
-    cdef int16_t sign_codes[SPAN]
     cdef int16_t d, brighter, darker, above, changes, was_above, is_above, low_margin = -margin
     cdef Py_ssize_t x
     cdef int k
@@ -89,21 +94,17 @@ cdef void count_ring_patterns(
             was_above = is_above
         count_codes[x] = 9 * brighter + darker
         sign_codes[x] = 2 * <int16_t>(above if changes <= 2 else 9) + (row[x] > mean)
-    for x in range(n):
-        counts[count_codes[x]] += 1
-        signs[sign_codes[x]] += 1
 
 
 cdef inline int16_t scaled(double contrast, double factor) noexcept nogil:
     return <int16_t>min(contrast * factor, 32767.0)
 
 
-cdef void count_shapes(
-    const int16_t* row, Py_ssize_t n, Ring ring, double contrast, uint32_t* shapes, uint32_t* edges
+cdef void find_shapes(
+    const int16_t* row, Py_ssize_t n, Ring ring, double contrast,
+    int16_t* shape_codes, int16_t* edge_codes,
 ) noexcept nogil:
     """Slope, curvature and elongation, from the inner ring's first harmonics; and edges."""
-    cdef int16_t shape_codes[SPAN]
-    cdef int16_t edge_codes[SPAN]
     cdef int16_t d[8]
     cdef int16_t slopes[4]
     cdef int16_t gentle = scaled(contrast, 1.6), sharp = scaled(contrast, 5.6)
@@ -136,9 +137,6 @@ cdef void count_shapes(
         direction += x_size < <int16_t>((y_size >> 1) - (y_size >> 4) - (y_size >> 5))
         direction ^= (<int16_t>(across ^ down) >> 15) & 7
         edge_codes[x] = EDGE_DIRECTIONS * strength + direction
-    for x in range(n):
-        shapes[shape_codes[x]] += 1
-        edges[edge_codes[x]] += 1
 
 
 cdef float* write_edges(const uint32_t* edges, double total, float* out) noexcept nogil:
@@ -164,15 +162,16 @@ cdef float* write_edges(const uint32_t* edges, double total, float* out) noexcep
     return out + HARMONICS
 
 
-cdef float* describe_level(Plane plane, float* out) noexcept nogil:
+cdef float* describe_level(Plane plane, Py_ssize_t enough, float* out) noexcept nogil:
     cdef uint32_t counts[RINGS][81]
     cdef uint32_t signs[RINGS][SIGN_BINS]
     cdef uint32_t shapes[SHAPE_BINS]
     cdef uint32_t edges[EDGE_STRENGTHS * EDGE_DIRECTIONS]
     cdef Ring rings[RINGS]
     cdef double contrasts[RINGS]
-    cdef Py_ssize_t step = min(max(plane.height * plane.width // LEVEL_SAMPLES, 1), 4), span, x, y = 0, n
-    cdef int16_t mean = mean_value(plane, step)
+    cdef Py_ssize_t step = min(max(plane.height * plane.width // enough, 1), 4), span, x, y = 0, n
+    cdef Codes codes
+    cdef int16_t margin, mean = mean_value(plane, step)
     cdef const int16_t* row
     cdef double total = 0
     cdef int r, brighter
@@ -188,8 +187,15 @@ cdef float* describe_level(Plane plane, float* out) noexcept nogil:
             x = span * SPAN
             row, n = plane.values + y * plane.stride + x, min(<Py_ssize_t>SPAN, plane.width - x)
             for r in range(RINGS):
-                count_ring_patterns(row, n, rings[r], scaled(contrasts[r], 0.5), mean, counts[r], signs[r])
-            count_shapes(row, n, rings[0], contrasts[0], shapes, edges)
+                margin = scaled(contrasts[r], 0.5)
+                find_ring_patterns(row, n, rings[r], margin, mean, codes.counts[r], codes.signs[r])
+            find_shapes(row, n, rings[0], contrasts[0], codes.shapes, codes.edges)
+            for x in range(n):  # together, as a flat area makes each a chain of dependent stores
+                for r in range(RINGS):
+                    counts[r][codes.counts[r][x]] += 1
+                    signs[r][codes.signs[r][x]] += 1
+                shapes[codes.shapes[x]] += 1
+                edges[codes.edges[x]] += 1
         total += plane.width
         y += step
 
@@ -207,5 +213,5 @@ cdef float* describe_level(Plane plane, float* out) noexcept nogil:
 cdef float* describe_texture(Pyramid* pyramid, Plane luma, float* out) noexcept nogil:
     cdef int level
     for level in range(TEXTURE_LEVELS):
-        out = describe_level(climb(pyramid, luma, level), out)
+        out = describe_level(climb(pyramid, luma, level), LEVEL_SAMPLES << (level > 0), out)
     return out

@@ -68,10 +68,10 @@ def _plot(curve: list[Point], measured: Point | None) -> str:
     axes = figure.subplots()
     for column, (name, colour) in enumerate([("precision", "#1f6fb2"), ("recall", "#d9730d")], 1):
         if curve:
-            axes.plot([p.cost for p in curve], [p[column] for p in curve], "o-", ms=4, color=colour, label=f"{name}, held out in training")
+            axes.plot([p.cost for p in curve], [p[column] for p in curve], ("o-", "s--")[column - 1], ms=4, color=colour, label=f"{name}, held out in training")
         if measured:
             axes.plot(measured.cost, measured[column], "x+"[column - 1], ms=11, mew=2, color=colour, label=f"{name}, this run")
-    axes.set(xlabel="mean cost of an image", xlim=(0, None), ylim=(min(axes.get_ylim()[0], 0.8), 1.02))
+    axes.set(xlabel="mean cost of an image", xlim=(0, 1.1 * axes.get_xlim()[1]), ylim=(min(axes.get_ylim()[0], 0.8), 1.02))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.legend(fontsize="small")

@@ -93,7 +93,7 @@ class Tally:
             room = _SHOWN if self.positive else max(_SHOWN // len(self.classes), 1)
             _keep(self.hits.setdefault(label, []), case, room)
         is_wrong = truth not in ("", label)
-        _keep(self.doubtful, case._replace(rank=is_wrong - probability), _SHOWN)
+        _keep(self.doubtful, case._replace(rank=probability if is_wrong else -probability), _SHOWN)
 
     def best_hits(self) -> list[Case]:
         return [case for label in sorted(self.hits) for case in sorted(self.hits[label], reverse=True)][:_SHOWN]
