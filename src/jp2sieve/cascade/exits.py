@@ -9,13 +9,14 @@ expected error. That is where the margin comes from, and it shrinks as examples 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
 from numpy.typing import NDArray
 
 from jp2sieve.cascade.thresholds import Floats, search
+from jp2sieve.state import require, stored_array
 
 #: What entering a stage costs besides its coded bytes, as a share of all of an image's.
 STAGE_COST = 0.01
@@ -60,6 +61,14 @@ class HeldOut(NamedTuple):
         scores = np.array([log_odds(stage, positive) for stage in probabilities])
         return cls(scores, np.array([stage.argmax(axis=1) for stage in probabilities]), costs, labels)
 
+    @classmethod
+    def from_state(cls, state: dict[str, Any], n_stages: int, n_classes: int) -> "HeldOut":
+        shape = n_stages, len(state["labels"])
+        guesses, labels = stored_array(state, "guesses", np.int64, *shape), stored_array(state, "labels", np.int64, shape[1])
+        require(all(((i >= 0) & (i < n_classes)).all() for i in (guesses, labels)), "held-out classes")
+        scores, costs = (stored_array(state, key, np.float64, *shape) for key in ("scores", "costs"))
+        return cls(scores, guesses, costs, labels)
+
     def replay(self, thresholds: Floats, n_classes: int, positive: int) -> tuple[NDArray[np.intp], Floats]:
         """(the class that each image would get, its cost)."""
         lower, upper = thresholds[..., None]
@@ -98,6 +107,10 @@ class ExitSearch:
         for kind in np.unique(kinds):
             own = scores[kinds == kind]
             blurs[kinds == kind] = max(0.5 * own.std(), 1 / len(own)) * len(own) ** -0.2
+            if self.request.min_recall is not None:
+                # A budget of less than one miss in the training set is a guess about the tail.
+                misses = len(own) * (1 - self.request.min_recall)
+                blurs[kinds == kind] *= min(1 + 0.15 / misses, 3)
         return np.maximum(blurs, _NARROWEST_BLUR if self.request.min_recall is None else _NARROWEST_RECALL_BLUR)
 
     def _chance_below(self, stage: int, threshold: float) -> Floats:

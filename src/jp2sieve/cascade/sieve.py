@@ -21,7 +21,7 @@ from jp2sieve.image.depth import Depth
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source
 from jp2sieve.parameters import share
-from jp2sieve.state import require, stored_array
+from jp2sieve.state import require
 
 if TYPE_CHECKING:
     from jp2sieve.cascade.paper import PaperCascade
@@ -130,33 +130,43 @@ class Cascade(ImageClassifier):
 
         Raises `ValueError` if `min_recall` and `max_cost` cannot be met.
         """
-        min_recall = None if self.min_recall is None else share("min_recall", self.min_recall)
-        if self.max_cost is not None and not self.max_cost >= STAGE_COST:
-            raise ValueError(f"max_cost={self.max_cost} cannot be met: any stage costs {STAGE_COST}")
-        if min_recall == 1:
-            raise ValueError("min_recall=1 cannot be met on unseen images; ask for less, such as 0.99")
+        self._wishes()
         training = TrainingSet(X, y, groups, self.random_state, self.n_jobs)
         positive = positive_index(training.classes, training.labels, self.pos_label)
         stages, out_of_fold = zip(*fit_stages(self.stages, training, positive), strict=True)
         known = training.is_testable
         costs = np.array([stage.native.decoded[known] for stage in out_of_fold]) + STAGE_COST
-        native, robust = (
+        held_out = [
             HeldOut.of([p[known] for p in path], costs, training.labels[known], positive)
             for path in zip(*((s.native.probabilities, s.robust) for s in out_of_fold), strict=True)
-        )
-        request = _request(stages, positive, min_recall, self.max_cost)
-        is_robust = [stage.depth.planes != 0 or stage.depth.full_ll for stage in stages]
-        n_classes = len(training.classes)
-        self.thresholds_ = np.array(
-            [
-                _thresholds(native, n_classes, request, [True] * len(stages)),
-                # The ceiling holds for files like the training set's; others cost what they must.
-                _thresholds(robust, n_classes, request._replace(max_cost=None), is_robust),
-            ]
-        )
-        self.classes_, self.positive_, self.held_out_ = training.classes, positive, native
+        ]
+        self.thresholds_ = self._search(stages, held_out, len(training.classes), positive)
+        self.classes_, self.positive_, self.held_out_ = training.classes, positive, held_out
         self.intake_, self.stages_ = training.intake, list(stages)
         return self
+
+    def retune(self) -> Self:
+        """Find the thresholds again, after `set_params` changed what is asked. It needs no images."""
+        check_is_fitted(self)
+        self.thresholds_ = self._search(self.stages_, self.held_out_, len(self.classes_), self.positive_)
+        return self
+
+    def _wishes(self) -> tuple[float | None, float | None]:
+        min_recall = None if self.min_recall is None else share("min_recall", self.min_recall)
+        if self.max_cost is not None and not self.max_cost >= STAGE_COST:
+            raise ValueError(f"max_cost={self.max_cost} cannot be met: any stage costs {STAGE_COST}")
+        if min_recall == 1:
+            raise ValueError("min_recall=1 cannot be met on unseen images; ask for less, such as 0.99")
+        return min_recall, self.max_cost
+
+    def _search(self, stages: Sequence[Stage], held_out: list[HeldOut], n_classes: int, positive: int) -> Floats:
+        """(native and robust path, lower and upper threshold, stages)."""
+        request = _request(stages, positive, *self._wishes())
+        is_robust = [stage.depth.planes != 0 or stage.depth.full_ll for stage in stages]
+        native = _thresholds(held_out[_NATIVE], n_classes, request, [True] * len(stages))
+        # The ceiling holds for files like the training set's; others cost what they must.
+        robust = _thresholds(held_out[_ROBUST], n_classes, request._replace(max_cost=None), is_robust)
+        return np.array([native, robust])
 
     @property
     def depths_(self) -> list[Depth]:
@@ -194,7 +204,7 @@ class Cascade(ImageClassifier):
         By default under the fitted thresholds; else under the best for another cost ceiling.
         """
         check_is_fitted(self)
-        held_out, n_classes, thresholds = self.held_out_, len(self.classes_), self.thresholds_[_NATIVE]
+        held_out, n_classes, thresholds = self.held_out_[_NATIVE], len(self.classes_), self.thresholds_[_NATIVE]
         if max_cost is not None and len(np.unique(held_out.labels)) > 1:
             request = _request(self.stages_, self.positive_, None, max_cost)
             thresholds = ExitSearch(held_out, n_classes, request).best([True] * len(self.stages_))
@@ -249,7 +259,7 @@ class Cascade(ImageClassifier):
         return {
             "positive": self.positive_,
             "thresholds": self.thresholds_,
-            "held_out": self.held_out_._asdict(),
+            "held_out": [path._asdict() for path in self.held_out_],
             "intake": self.intake_.to_state(),
             "stages": [stage.to_state() for stage in self.stages_],
         }
@@ -262,15 +272,8 @@ class Cascade(ImageClassifier):
         for (lower, upper), used in zip(self.thresholds_, in_use(self.thresholds_), strict=True):
             last = np.flatnonzero(used)[-1]
             require((lower <= upper).all() and lower[last] == upper[last], "thresholds")
-        held, shape = state["held_out"], (len(self.stages_), len(state["held_out"]["labels"]))
-        self.held_out_ = HeldOut(
-            stored_array(held, "scores", np.float64, *shape),
-            stored_array(held, "guesses", np.int64, *shape),
-            stored_array(held, "costs", np.float64, *shape),
-            stored_array(held, "labels", np.int64, shape[1]),
-        )
-        for indices in (self.held_out_.guesses, self.held_out_.labels):
-            require(((indices >= 0) & (indices < len(self.classes_))).all(), "held-out classes")
+        native, robust = (HeldOut.from_state(path, len(self.stages_), len(self.classes_)) for path in state["held_out"])
+        self.held_out_ = [native, robust]
         if self.stages is not None:
             self.stages = [stage_parameter(stage) for stage in self.stages_]
 

@@ -201,8 +201,8 @@ def fit_stages(specified: Any, training: TrainingSet, positive: int) -> list[tup
 
 
 def stage_from_state(state: dict[str, Any], intake: Intake, classes: NDArray[Any], positive: int) -> Stage:
-    kind, depth = state.get("kind"), checked_depth(state["depth"])
-    if kind is None:
+    kind, depth = state["kind"], checked_depth(state["depth"])
+    if kind == "wavelet":
         return WaveletModel.from_state(state, intake, len(classes))
     if kind == "images":
         if state["model"].classes_.tolist() != classes.tolist():

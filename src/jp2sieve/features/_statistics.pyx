@@ -48,6 +48,22 @@ cdef void to_opponents(int16_t* red, int16_t* green, int16_t* blue, Py_ssize_t n
         blue[x] = r - g
 
 
+cdef void mix_into_luma(int16_t* planes, Py_ssize_t count, Py_ssize_t colours, Py_ssize_t bands) noexcept nogil:
+    """Texture and layout may be in any band."""
+    cdef int32_t sums[SPAN]
+    cdef Py_ssize_t span, first, n, band, x
+    for span in range((count - 1) // SPAN + 1):
+        first = span * SPAN
+        n = min(<Py_ssize_t>SPAN, count - first)
+        for x in range(n):
+            sums[x] = colours * planes[first + x]
+        for band in range(bands):
+            for x in range(n):
+                sums[x] += planes[(3 + band) * count + first + x]
+        for x in range(n):
+            planes[first + x] = <int16_t>(sums[x] / <float>(colours + bands))
+
+
 cdef vectorised fill_planes(
     const sample* pixels, Py_ssize_t count, Py_ssize_t channels, Py_ssize_t bands,
     float zero, float gain, int16_t* planes,
@@ -65,6 +81,8 @@ cdef vectorised fill_planes(
             scale_row(pixels + channels - bands + p, channels, count, zero, gain, planes + (3 + p) * count)
     if channels >= 3:
         to_opponents(planes, planes + count, planes + 2 * count, count)
+    if bands:
+        mix_into_luma(planes, count, channels - bands, bands)
 
 
 def to_planes(const sample[:, :, ::1] pixels, float zero, float grey_level, Py_ssize_t bands):

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jp2sieve import runner
 from jp2sieve.errors import Error
-from jp2sieve.estimator import ImageClassifier, ImageEstimator, Verdict, as_sources, over_images
+from jp2sieve.estimator import ImageClassifier, ImageEstimator, Verdict, over_images
 from jp2sieve.features.extractor import Extractor
 from jp2sieve.features.intake import Input, Intake
 from jp2sieve.features.model import WaveletModel
@@ -74,8 +74,8 @@ class WaveletFeatures(TransformerMixin, ImageEstimator):
 
     def fit_transform(self, X: Iterable[Source], y: object = None) -> Any:
         """`fit` and `transform`, with each image opened and encoded once."""
-        images, _ = training_images(as_sources(X), self.n_jobs)
-        return self.fit(images).transform(images)
+        images, _ = training_images(X, self.n_jobs)
+        return self.fit(images)._describe(images)
 
     @property
     def depth_(self) -> Depth:
@@ -84,7 +84,9 @@ class WaveletFeatures(TransformerMixin, ImageEstimator):
     def transform(self, X: Iterable[Source]) -> NDArray[np.float32]:
         """(n_images, n_features)."""
         check_is_fitted(self)
+        return self._describe(X)
 
+    def _describe(self, X: Iterable[Source]) -> NDArray[np.float32]:
         def describe(items: list[Image | Picture]) -> list[NDArray[np.float32] | Error]:
             return runner.on_admitted(items, self._admit, lambda i: list(self.extractor_.describe(i).features))
 

@@ -5,6 +5,7 @@ choose its settings, calibrate it, and give a cascade its thresholds.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -93,7 +94,7 @@ class Equations:
         self.penalty = centres.kernel(centres.points) + _JITTER * np.eye(size)
 
     def add(self, rows: Rows) -> Self:
-        for fold, batch in self._batches(rows.folds):
+        for fold, batch in _batches(rows.folds):
             kernel = self.centres.kernel(rows.points[batch])
             self.grams[fold] += kernel.T @ kernel
             self.targets[fold] += kernel.T @ np.eye(self.n_classes)[rows.labels[batch]]
@@ -106,21 +107,20 @@ class Equations:
             return _solve(gram, targets)
         return np.array([_solve(gram - g, targets - t) for g, t in zip(self.grams, self.targets, strict=True)])
 
-    def scores(self, fold_weights: Floats, rows: Rows) -> Floats:
-        """Each row under the weights that never saw its fold."""
-        scores = np.empty((len(rows.points), self.n_classes))
-        for fold, batch in self._batches(rows.folds):
-            scores[batch] = self.centres.kernel(rows.points[batch]) @ fold_weights[fold]
-        return scores
 
-    @staticmethod
-    def _batches(folds: NDArray[np.intp]) -> list[tuple[int, NDArray[np.intp]]]:
-        members = {int(fold): np.flatnonzero(folds == fold) for fold in np.unique(folds)}
-        return [
-            (fold, own[first : first + _BATCH_ROWS])
-            for fold, own in members.items()
-            for first in range(0, len(own), _BATCH_ROWS)
-        ]
+def fold_scores(centres: Centres, fold_weights: Floats, rows: Rows) -> Floats:
+    """Each row under the weights that never saw its fold."""
+    scores = np.empty((len(rows.points), fold_weights.shape[2]))
+    for fold, batch in _batches(rows.folds):
+        scores[batch] = centres.kernel(rows.points[batch]) @ fold_weights[fold]
+    return scores
+
+
+def _batches(folds: NDArray[np.intp]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    for fold in np.unique(folds).tolist():
+        own = np.flatnonzero(folds == fold)
+        for first in range(0, len(own), _BATCH_ROWS):
+            yield fold, own[first : first + _BATCH_ROWS]
 
 
 def _solve(gram: Floats, targets: Floats) -> Floats:
@@ -168,19 +168,13 @@ class Calibration:
 
 @dataclass(frozen=True, slots=True)
 class Head:
-    """`weights` is (2, centres, classes): for files like the training set's, and for all others."""
-
     metric: Metric
     centres: Centres
-    weights: Floats
-    calibrations: tuple[Calibration, Calibration]
+    weights: Floats  # (centres, classes)
+    calibration: Calibration
 
-    def probabilities(self, features: Features, is_native: NDArray[np.bool_]) -> Floats:
-        kernel = self.centres.kernel(self.metric.points(features))
-        result = np.empty((len(features), self.weights.shape[2]))
-        for path, rows in enumerate([is_native, ~is_native]):
-            result[rows] = self.calibrations[path](kernel[rows] @ self.weights[path])
-        return result
+    def probabilities(self, features: Features) -> Floats:
+        return self.calibration(self.centres.kernel(self.metric.points(features)) @ self.weights)
 
     def to_state(self) -> dict[str, Any]:
         return {
@@ -190,21 +184,20 @@ class Head:
             "centres": self.centres.points.astype(np.int16),
             "gamma": self.centres.gamma,
             "weights": self.weights,
-            "sharpness": np.array([calibration.sharpness for calibration in self.calibrations]),
-            "offsets": np.array([calibration.offsets for calibration in self.calibrations]),
+            "sharpness": self.calibration.sharpness,
+            "offsets": self.calibration.offsets,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any], n_features: int, n_classes: int) -> Self:
         columns = stored_array(state, "columns", np.int32, None)
         require(((columns >= 0) & (columns < n_features)).all(), "feature columns")
-        require(0 < state["gamma"] < 1e3, "kernel width")
+        require(0 < state["gamma"] < 1e3 and 0 < state["sharpness"] < 1e4, "kernel")
         mean, scale = (stored_array(state, key, np.float32, len(columns)) for key in ("mean", "scale"))
         centres = stored_array(state, "centres", np.int16, None, len(columns)).astype(np.float32)
-        native, robust = map(
-            Calibration,
-            stored_array(state, "sharpness", np.float64, 2).tolist(),
-            stored_array(state, "offsets", np.float64, 2, n_classes),
+        return cls(
+            Metric(columns, mean, scale),
+            Centres(centres, state["gamma"]),
+            stored_array(state, "weights", np.float64, len(centres), n_classes),
+            Calibration(state["sharpness"], stored_array(state, "offsets", np.float64, n_classes)),
         )
-        weights = stored_array(state, "weights", np.float64, 2, len(centres), n_classes)
-        return cls(Metric(columns, mean, scale), Centres(centres, state["gamma"]), weights, (native, robust))

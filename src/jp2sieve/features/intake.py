@@ -51,7 +51,10 @@ class Intake:
             coding = coding_of(item)
             if not hides_its_picture(coding) and not self._shows_more(coding, lowest_plane):
                 return self.take(item, coding)
-        return self.take(encoded_as(item.name, exact_pixels(item), self.encodings.seen[0]))
+        pixels, seen = exact_pixels(item), self.encodings.seen[0]
+        if pixels.shape[2] == seen.encoding.components + 1 and pixels.shape[2] in (2, 4):
+            pixels = pixels[..., :-1]  # alpha
+        return self.take(encoded_as(item.name, pixels, seen))
 
     def _shows_more(self, coding: Coding, lowest_plane: int) -> bool:
         """Whether the file has detail that all training files had lost, and that the model reads."""

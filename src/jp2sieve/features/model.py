@@ -8,18 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jp2sieve.features.extractor import Extractor
-from jp2sieve.features.head import Calibration, Centres, Equations, Floats, Head, Rows, soft_errors
+from jp2sieve.features.head import Calibration, Centres, Equations, Features, Floats, Head, Rows, fold_scores, soft_errors
 from jp2sieve.features.intake import Input, Intake
-from jp2sieve.features.selection import Selection
+from jp2sieve.features.selection import Selection, Settings
 from jp2sieve.features.training_set import COVERED_RATE, N_FOLDS, TrainingSet
 from jp2sieve.image.depth import Depth
 from jp2sieve.parameters import checked_depth
 
 _CENTRES, _CENTRE_VALUES = 3000, 4_000_000  # the second bounds the time of a prediction
 # Encoding is slow, so a few copies first show whether compression matters to the head at all.
-_PROBES, _PROBE_SAMPLES, _FEWEST_PROBES = 48, 2e7, 4
-_COPIES, _COPY_SAMPLES = 4000, 8e7
-_HARMLESS_RISE = 0.03
+_PROBES, _COPIES = (100, 1.5e7), (4000, 8e7)  # the most copies, and the most samples in them
+_HARMLESS_RISE = 0.02
 
 
 class Scored(NamedTuple):
@@ -34,50 +33,63 @@ class OutOfFold(NamedTuple):
     robust: Floats  # on the path for other encodings, with a degraded copy where there is one
 
 
+class _HeadFit:
+    """A head on rows of features, each of which shows the training image that `images` names."""
+
+    def __init__(
+        self, training: TrainingSet, extractor: Extractor, settings: Settings, features: Features, images: NDArray[np.intp]
+    ) -> None:
+        self.training, self.metric = training, settings.metric(features, extractor)
+        rows, n_classes = self._rows(features, images), len(training.classes)
+        n_centres = max(min(_CENTRES, _CENTRE_VALUES // len(self.metric.columns)), 5 * n_classes)
+        chosen = np.argsort(np.argsort(training.order)[images], kind="stable")[:n_centres]
+        self.centres = Centres(rows.points[chosen], settings.gamma)
+        equations = Equations(self.centres, n_classes, N_FOLDS).add(rows)
+        self.fold_weights = equations.solve(settings.ridge, True)
+        self.scores = fold_scores(self.centres, self.fold_weights, rows)
+        known = training.is_testable[images]
+        calibration = Calibration.of(self.scores[known], rows.labels[known])
+        self.head = Head(self.metric, self.centres, equations.solve(settings.ridge, False), calibration)
+
+    def _rows(self, features: Features, images: NDArray[np.intp]) -> Rows:
+        return Rows(self.metric.points(features), self.training.labels[images], self.training.folds[images])
+
+    def rise_in_error(self, features: Features, images: NDArray[np.intp]) -> float:
+        """Out of fold, from the first rows to other versions of those images."""
+        rows = self._rows(features, images)
+        scores = fold_scores(self.centres, self.fold_weights, rows)
+        return float(np.mean(soft_errors(scores, rows.labels) - soft_errors(self.scores[images], rows.labels)))
+
+
 @dataclass(frozen=True, slots=True)
 class WaveletModel:
     extractor: Extractor
     head: Head
-    covered_rate: float  # of files in other encodings, by the copies that the head has seen
+    robust_head: Head | None  # for other encodings, if they mislead the first
+    covered_rate: float  # of files in other encodings, by the copies that were tried
 
     @classmethod
     def fit(cls, training: TrainingSet, depth: Depth, selection: Selection) -> tuple[Self, OutOfFold]:
-        extractor = Extractor(training.intake, depth)
+        extractor, everyone = Extractor(training.intake, depth), np.arange(len(training.inputs))
         features, decoded = extractor.describe_all(training.inputs, training.n_jobs)
         settings = selection.settings(features, extractor)
-        metric = settings.metric(features, extractor)
-        rows = Rows(metric.points(features), training.labels, training.folds)
-        n_centres = max(min(_CENTRES, _CENTRE_VALUES // len(metric.columns)), 5 * len(training.classes))
-        centres = Centres(rows.points[training.order[:n_centres]], settings.gamma)
-        equations = Equations(centres, len(training.classes), N_FOLDS).add(rows)
+        native = _HeadFit(training, extractor, settings, features, everyone)
+        scored = Scored(native.head.calibration(native.scores), decoded)
+        if extractor.reads_headers or not training.can_degrade:
+            return cls(extractor, native.head, None, 0.0), OutOfFold(scored, scored.probabilities)
 
-        def calibrate(scores: Floats) -> Calibration:
-            return Calibration.of(scores[training.is_testable], training.labels[training.is_testable])
+        def degraded(limits: tuple[int, float]) -> tuple[Features, NDArray[np.intp]]:
+            images, copies = training.copies(*limits)
+            return extractor.describe_all(copies, training.n_jobs).features, images
 
-        def copies(count: int) -> tuple[NDArray[np.intp], Rows]:
-            originals, inputs = training.copies(count)
-            points = metric.points(extractor.describe_all(inputs, training.n_jobs).features)
-            return originals, Rows(points, training.labels[originals], training.folds[originals])
-
-        fold_weights = equations.solve(settings.ridge, True)
-        scores = robust_scores = equations.scores(fold_weights, rows)
-        weights = [equations.solve(settings.ridge, False)] * 2
-        is_robust = training.can_degrade and not extractor.reads_headers
-        if is_robust:
-            originals, probes = copies(len(training.sample(_PROBES, _PROBE_SAMPLES, _FEWEST_PROBES)))
-            before, after = scores[originals], equations.scores(fold_weights, probes)
-            rise = soft_errors(after, probes.labels) - soft_errors(before, probes.labels)
-            if not selection.can_validate or rise.mean() > _HARMLESS_RISE:
-                count = 2 * len(training.sample(_COPIES // 2, _COPY_SAMPLES / 2, _FEWEST_PROBES))
-                originals, degraded = copies(count)
-                fold_weights = equations.add(degraded).solve(settings.ridge, True)
-                robust_scores = equations.scores(fold_weights, rows)
-                robust_scores[originals] = equations.scores(fold_weights, degraded)
-                weights[1] = equations.solve(settings.ridge, False)
-
-        head = Head(metric, centres, np.array(weights), (calibrate(scores), calibrate(robust_scores)))
-        native, robust = head.calibrations[0](scores), head.calibrations[1](robust_scores)
-        return cls(extractor, head, COVERED_RATE * is_robust), OutOfFold(Scored(native, decoded), robust)
+        if selection.can_validate and native.rise_in_error(*degraded(_PROBES)) <= _HARMLESS_RISE:
+            return cls(extractor, native.head, None, COVERED_RATE), OutOfFold(scored, scored.probabilities)
+        copies, images = degraded(_COPIES)
+        images = np.concatenate([everyone, images])
+        robust = _HeadFit(training, extractor, settings, np.vstack([features, copies]), images)
+        scores = np.empty_like(native.scores)
+        scores[images] = robust.scores  # the last row of each image stands
+        return cls(extractor, native.head, robust.head, COVERED_RATE), OutOfFold(scored, robust.head.calibration(scores))
 
     @property
     def depth(self) -> Depth:
@@ -88,14 +100,20 @@ class WaveletModel:
 
     def score(self, items: Sequence[Input]) -> Scored:
         features, decoded = self.extractor.describe(items)
+        if self.robust_head is None:
+            return Scored(self.head.probabilities(features), decoded)
         is_native = np.array([item.is_native for item in items], bool)
-        return Scored(self.head.probabilities(features, is_native), decoded)
+        probabilities = np.empty((len(items), self.head.weights.shape[1]))
+        probabilities[is_native] = self.head.probabilities(features[is_native])
+        probabilities[~is_native] = self.robust_head.probabilities(features[~is_native])
+        return Scored(probabilities, decoded)
 
     def to_state(self) -> dict[str, Any]:
-        return {"depth": self.extractor.depth, "covered_rate": self.covered_rate, **self.head.to_state()}
+        heads = [head.to_state() for head in (self.head, self.robust_head) if head is not None]
+        return {"kind": "wavelet", "depth": self.depth, "covered_rate": self.covered_rate, "heads": heads}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], intake: Intake, n_classes: int) -> Self:
         extractor = Extractor(intake, checked_depth(state["depth"]))
-        head = Head.from_state(state, extractor.n_features, n_classes)
-        return cls(extractor, head, float(state["covered_rate"]))
+        head, *robust = (Head.from_state(head, extractor.n_features, n_classes) for head in state["heads"])
+        return cls(extractor, head, next(iter(robust), None), float(state["covered_rate"]))

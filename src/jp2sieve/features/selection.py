@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jp2sieve.features.extractor import Extractor
-from jp2sieve.features.head import Centres, Equations, Features, Metric, Rows, soft_errors
+from jp2sieve.features.head import Centres, Equations, Features, Metric, Rows, fold_scores, soft_errors
 from jp2sieve.features.intake import Input, Intake
 from jp2sieve.features.training_set import N_FOLDS, TrainingSet
 from jp2sieve.image.depth import Depth
@@ -39,9 +39,9 @@ class Settings(NamedTuple):
         return Metric.of(features, extractor.families(), groups)
 
 
-#: With one example of each class nothing can be validated, and only what does not change with the
-#: pose can be trusted.
-_UNVALIDATED = Settings(_WEIGHTS[-1])
+# With one example of each class nothing can be validated, and only what does not change with the
+# pose can be trusted: colour if there is any, else texture.
+_UNVALIDATED_COLOUR, _UNVALIDATED_GREY = Settings((1, 4, 0)), Settings((4, 1, 0))
 
 
 def _depth_at(intake: Intake, grey_plane: int | None, reduce: int) -> Depth:
@@ -101,7 +101,7 @@ class Selection:
     def settings(self, features: Features, extractor: Extractor) -> Settings:
         """`features` are those of the whole training set."""
         if not self.can_validate:
-            return _UNVALIDATED
+            return _UNVALIDATED_COLOUR if extractor.intake.convention.has_chroma else _UNVALIDATED_GREY
         features = features[self.indices]
 
         def best_of(trials: list[Settings], ridges: Sequence[float]) -> Settings:
@@ -134,5 +134,5 @@ class Selection:
         centres = Centres(rows.points[:_CENTRES], settings.gamma)
         equations = Equations(centres, len(self.training.classes), N_FOLDS).add(rows)
         weights = self.is_testable / np.bincount(self.labels)[self.labels]
-        scores = (equations.scores(equations.solve(ridge, True), rows) for ridge in ridges)
+        scores = (fold_scores(centres, equations.solve(ridge, True), rows) for ridge in ridges)
         return np.array([np.average(soft_errors(s, self.labels), weights=weights) for s in scores])

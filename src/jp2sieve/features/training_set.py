@@ -21,7 +21,7 @@ from jp2sieve.training import assign_folds, balanced_order, is_testable, trainin
 N_FOLDS = 5
 
 #: The wavelet and rate of each copy in turn, and the highest rate that they are taken to cover.
-_DEGRADATIONS = (("9/7", 24), ("5/3", 10), ("5/3", 24), ("9/7", 10))
+_DEGRADATIONS = (("9/7", 24), ("9/7", 4), ("5/3", 24), ("9/7", 10), ("5/3", 8))
 COVERED_RATE = 30.0
 
 
@@ -49,9 +49,11 @@ class TrainingSet:
 
     def sample(self, most_images: int, most_samples: float, fewest_images: int) -> NDArray[np.intp]:
         """Indices of a class-balanced sample whose size suits the size of the images."""
-        sizes = [self.inputs[i].image._codestream.samples for i in self.order[:most_images]]
-        count = np.searchsorted(np.cumsum(sizes), most_samples, side="right")
-        return self.order[: max(int(count), fewest_images)]
+        return self._within(self.order[: max(most_images, fewest_images)], most_samples, fewest_images)
+
+    def _within(self, indices: NDArray[np.intp], most_samples: float, fewest: int) -> NDArray[np.intp]:
+        sizes = [self.inputs[i].image._codestream.samples for i in indices]
+        return indices[: max(int(np.searchsorted(np.cumsum(sizes), most_samples, side="right")), fewest)]
 
     @property
     def can_degrade(self) -> bool:
@@ -60,17 +62,21 @@ class TrainingSet:
         kinds = {(len(colour.channels), colour.dtype) for colour in colours}
         return all(pillow_takes(np.empty((1, 1, n), dtype), 8 * dtype.itemsize) for n, dtype in kinds)
 
-    def copies(self, count: int) -> tuple[NDArray[np.intp], list[Input]]:
-        """(which images, lossy copies of them). A larger count extends a smaller one."""
-        originals = np.resize(self.order, count)
+    def copies(self, most: int, most_samples: float) -> tuple[NDArray[np.intp], list[Input]]:
+        """(which images, lossy copies of them). A larger number extends a smaller one."""
+        turns = np.tile(self.order, len(_DEGRADATIONS))[:most]
+        originals = self._within(turns, most_samples, len(_DEGRADATIONS))
+        count = len(originals)
         missing = range(len(self._copies), count)
         self._copies += runner.map_in_threads(lambda i: self._degrade(i, originals[i]), missing, self.n_jobs)
         return originals, self._copies[:count]
 
     def _degrade(self, number: int, index: int) -> Input:
         item = self.inputs[index]
-        turn = number + number // len(self.classes) + 2 * (number // len(self.order))
-        wavelet, rate = _DEGRADATIONS[turn % len(_DEGRADATIONS)]
+        # Each class goes through all kinds, and so does each image if it comes up again.
+        lap, place = divmod(number, len(self.order))
+        turn = np.count_nonzero(self.labels[self.order[:place]] == self.labels[index])
+        wavelet, rate = _DEGRADATIONS[(lap + turn + self.labels[index]) % len(_DEGRADATIONS)]
         pixels = exact_pixels(item.image)
         rate_of_array = rate * 8 * pixels.itemsize / max(bits_of(item.image), 8)
         data = encode(pixels, resolutions=self.intake.levels + 1, rate=rate_of_array, wavelet=wavelet)

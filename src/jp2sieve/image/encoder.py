@@ -70,7 +70,7 @@ def encode(
     bits : int, optional
         The bit depth, if it is less than the array's type holds.
     colour_transform : bool, default=True
-        Code the first three of three or four channels as luma and chroma.
+        Code three channels as luma and chroma.
     container : {"jp2", "codestream"}, default="jp2"
 
     Notes
@@ -92,7 +92,7 @@ def encode(
     bits = 8 * pixels.itemsize if bits is None else _bits_that_hold(pixels, bits)
     shortest = min(*pixels.shape[:2], *(tile or ()))
     resolutions = min(whole_number("resolutions", resolutions, 1, 33), shortest.bit_length())
-    mct = colour_transform and pixels.shape[2] in (3, 4)
+    mct = colour_transform and pixels.shape[2] == 3
 
     if pillow_takes(pixels, bits):
         return _encode_with_pillow(

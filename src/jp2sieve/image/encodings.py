@@ -21,6 +21,7 @@ _STYLES_THAT_COST_BYTES = ("bypass", "reset", "terminate")
 _SMALL_TILE = 256  # smaller tiles cut up the blocks of most resolutions
 # Encoders drop final passes that add nothing, so a lossless file may stop a little above plane 1.
 _LOSSLESS_STOP = 1.4
+_USUAL_HEADER_BYTES = 400  # encoders count headers towards a rate, but metadata is no part of it
 _RATE_MARGIN, _STOP_MARGIN = 1.3, 0.5
 
 
@@ -76,7 +77,8 @@ def coding_of(image: Image) -> Coding:
         small_tile=min(info.tile_size) if info.tiles > 1 and min(info.tile_size) < _SMALL_TILE else 0,
         lossless=info.wavelet == "5/3" and stop <= _LOSSLESS_STOP and not info.truncated,
     )
-    rate = codestream.samples * encoding.bits / 8 / max(codestream.data_bytes, 1)
+    coded = min(info.file_bytes, codestream.data_bytes + _USUAL_HEADER_BYTES)
+    rate = codestream.samples * encoding.bits / 8 / coded
     return Coding(encoding, rate, stop)
 
 

@@ -144,3 +144,11 @@ def deepen(list codestreams, list parents, depth):
     for tables in fresh:
         tables.nbytes += (memory_before - call.context.memory_left) // len(fresh)
     return results
+
+
+def decode_without_tables(list codestreams, depth):
+    """For benchmarks: decode what `deepen` would, and keep nothing."""
+    cdef Call call = Call()
+    cdef VolumeList volumes = VolumeList([lay_out(call, c, None, depth) for c in codestreams])
+    iv_decode_only(&call.context, <iv_volume**>volumes.items, len(codestreams))
+    call.finish("the batch")

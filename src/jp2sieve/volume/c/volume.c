@@ -206,6 +206,10 @@ static bool plan_volume(j2k_context *ctx, iv_volume *volume, job_list *jobs) {
         const placed_block p = place_block(volume, &volume->index->blocks.items[b]);
         if (!plan_block(ctx, volume, &p, jobs)) return false;
     }
+    return true;
+}
+
+static bool allocate_volume_counts(j2k_context *ctx, const iv_volume *volume) {
     for (iv_resolution *r = first_resolution(volume); r < end_resolution(volume); r++)
         if (!allocate_counts(ctx, r)) return false;
     return true;
@@ -220,14 +224,25 @@ static bool sum_volume(j2k_context *ctx, const iv_volume *volume) {
     return true;
 }
 
-bool iv_fill(j2k_context *ctx, iv_volume *const *volumes, size_t count) {
+static void drop_block(const j2k_job *job, const j2k_map *map) { (void)job, (void)map; }
+
+static bool decode_volumes(j2k_context *ctx, iv_volume *const *volumes, size_t count, bool fill) {
     job_list jobs = {0};
     bool ok = true;
-    for (size_t v = 0; ok && v < count; v++) ok = plan_volume(ctx, volumes[v], &jobs);
-    ok = ok && j2k_decode_blocks(ctx, jobs.items, jobs.count, 0, record_block);
+    for (size_t v = 0; ok && v < count; v++)
+        ok = plan_volume(ctx, volumes[v], &jobs) && (!fill || allocate_volume_counts(ctx, volumes[v]));
+    ok = ok && j2k_decode_blocks(ctx, jobs.items, jobs.count, 0, fill ? record_block : drop_block);
     for (size_t v = 0; ok && v < count; v++) ok = sum_volume(ctx, volumes[v]);
     j2k_free(ctx, jobs.items);
     return ok;
+}
+
+bool iv_fill(j2k_context *ctx, iv_volume *const *volumes, size_t count) {
+    return decode_volumes(ctx, volumes, count, true);
+}
+
+bool iv_decode_only(j2k_context *ctx, iv_volume *const *volumes, size_t count) {
+    return decode_volumes(ctx, volumes, count, false);
 }
 
 void iv_measure(j2k_kernel kernel, const iv_query *queries, size_t count, double *values) {

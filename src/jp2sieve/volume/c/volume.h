@@ -52,6 +52,9 @@ void iv_free(iv_volume *volume);
 /* Decodes what the volumes need, with lanes filled across them. */
 bool iv_fill(j2k_context *ctx, iv_volume *const *volumes, size_t count);
 
+/* The same decoding with its results dropped, to tell its time from that of the tables. */
+bool iv_decode_only(j2k_context *ctx, iv_volume *const *volumes, size_t count);
+
 /* What to measure. Scales are counted from the finest so that they mean the same in all files. */
 typedef struct {
     uint16_t component;
