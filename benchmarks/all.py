@@ -1,0 +1,19 @@
+"""Every benchmark on the data sets, one after another."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from common import parser
+
+SCRIPTS = ["figure5", "training_cost", "figure6", "speed", "other_encodings", "rare_class", "accuracy"]
+WITH_DINO = ["rare_class", "accuracy"]
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--dino", action="store_true", help="add DINOv2-small")
+    options = arguments.parse_args()
+    for script in SCRIPTS:
+        print(f"## {script}\n", flush=True)
+        command = [Path(__file__).with_name(f"{script}.py"), "--data", options.data, "--out", options.out]
+        subprocess.run([sys.executable, *command, *["--dino"] * (options.dino and script in WITH_DINO)], check=True)

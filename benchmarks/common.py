@@ -1,0 +1,53 @@
+"""What the benchmarks share: arguments, timing, tables and plots."""
+
+import argparse
+import time
+from pathlib import Path
+
+import imagecodecs
+import matplotlib
+
+matplotlib.use("Agg")
+matplotlib.rcParams.update(
+    {"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.alpha": 0.25}
+)
+
+
+def parser(description):
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("--data", type=Path, required=True, help="the folder of data sets")
+    result.add_argument("--out", type=Path, default=Path("build/benchmarks"), help="for plots")
+    return result
+
+
+def drain(iterator):
+    for _ in iterator:
+        pass
+
+
+def decode_with_openjpeg(files):
+    drain(imagecodecs.jpeg2k_decode(file, numthreads=1) for file in files)
+
+
+def side_by_side(jobs, rounds=3):
+    """The best time of each job, in seconds. They take turns, so that noise hits all alike."""
+    best = dict.fromkeys(jobs, float("inf"))
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def print_table(header, rows):
+    """As Markdown."""
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)
+
+
+def save_plot(figure, folder, name):
+    folder.mkdir(parents=True, exist_ok=True)
+    figure.savefig(folder / name, dpi=100)
+    print(f"wrote {folder / name}\n", flush=True)
