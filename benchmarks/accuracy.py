@@ -24,7 +24,10 @@ def timed(function, *arguments):
 
 
 def spread(items, count):
-    return [items[i] for i in np.linspace(0, len(items), min(count, len(items)), endpoint=False, dtype=int)]
+    return [
+        items[i]
+        for i in np.linspace(0, len(items), min(count, len(items)), endpoint=False, dtype=int)
+    ]
 
 
 def refitted(make, files, labels, folds):
@@ -36,7 +39,12 @@ def refitted(make, files, labels, folds):
         wrong, seconds = [*wrong, *(guesses != labels[test])], seconds + spent
         if isinstance(model, js.WaveletClassifier):
             note = f"planes={model.depth_.planes}, reduce={model.depth_.reduce}"
-    return {"error": 100 * np.mean(wrong), "ms": 1000 * seconds / len(wrong), "tested": len(wrong), "note": note}
+    return {
+        "error": 100 * np.mean(wrong),
+        "ms": 1000 * seconds / len(wrong),
+        "tested": len(wrong),
+        "note": note,
+    }
 
 
 def on_features(describe, fit, files, labels, folds):
@@ -73,25 +81,47 @@ def run(method, files, labels, folds, options):
     if method == OURS:
         return refitted(js.WaveletClassifier, files, labels, spread(folds, options.folds))
     if method == TREES:
-        return refitted(functools.partial(js.SubwindowTrees, random_state=0), files, labels, spread(folds, options.tree_folds))
+        return refitted(
+            functools.partial(js.SubwindowTrees, random_state=0),
+            files,
+            labels,
+            spread(folds, options.tree_folds),
+        )
     if method == RAW:
         return refitted(peers.RawSubwindows, files, labels, spread(folds, options.raw_folds))
     if method == LBP:
         return lbp(0, files, labels, folds)
     if method == REDUCED:  # the better on the test images, which favours the peer
-        return min((lbp(reduce, files, labels, folds) for reduce in (1, 2)), key=lambda r: r["error"])
+        return min(
+            (lbp(reduce, files, labels, folds) for reduce in (1, 2)), key=lambda r: r["error"]
+        )
     kept = thinned(labels, folds, options.dino_images)
     result = on_features(peers.Dino().of_files, peers.linear_head, files, labels, kept)
     return result | {"note": f"trained on {len(kept[0][0])} of {len(folds[0][0])}"}
 
 
 def plot(results, out):
-    figure, grid = pyplot.subplots(-(-len(results) // 3), 3, figsize=(12, 7), layout="constrained", squeeze=False)
+    figure, grid = pyplot.subplots(
+        -(-len(results) // 3), 3, figsize=(12, 7), layout="constrained", squeeze=False
+    )
     for axes, (name, found) in zip(grid.flat, results.items(), strict=False):
         for method, result in found.items():
             number = METHODS.index(method)
-            axes.plot(result["ms"], result["error"], "*os^vD"[number], c=f"C{number}", ms=15 if method == OURS else 8, label=method)
-        axes.set(title=name, xscale="log", xlim=(0.2, 700), xlabel="ms from bytes to label", ylabel="error, %")
+            axes.plot(
+                result["ms"],
+                result["error"],
+                "*os^vD"[number],
+                c=f"C{number}",
+                ms=15 if method == OURS else 8,
+                label=method,
+            )
+        axes.set(
+            title=name,
+            xscale="log",
+            xlim=(0.2, 700),
+            xlabel="ms from bytes to label",
+            ylabel="error, %",
+        )
         axes.set_ylim(-0.04 * axes.get_ylim()[1], 1.05 * axes.get_ylim()[1])
     for axes in grid.flat[len(results) :]:
         axes.set_axis_off()
@@ -101,7 +131,9 @@ def plot(results, out):
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--sets", nargs="+", choices=datasets.PROTOCOLS, default=list(datasets.PROTOCOLS))
+    arguments.add_argument(
+        "--sets", nargs="+", choices=datasets.PROTOCOLS, default=list(datasets.PROTOCOLS)
+    )
     arguments.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS[:-1])
     arguments.add_argument("--dino", action="store_true", help="add DINOv2-small")
     arguments.add_argument("--dino-images", type=int, default=700, help="the most it sees of a set")
@@ -125,10 +157,21 @@ def main():
             saved = options.out / f"{name} {method}.json"
             if not (options.resume and saved.exists()):
                 with threadpool_limits(1):
-                    saved.write_text(json.dumps(run(method, files, data.labels, protocol(data), options)))
+                    saved.write_text(
+                        json.dumps(run(method, files, data.labels, protocol(data), options))
+                    )
             result = results.setdefault(name, {})[method] = json.loads(saved.read_text())
             note = f"published: {published}" if method == TREES and published else result["note"]
-            rows.append([name, method, f"{result['error']:.2f}", f"{result['ms']:.1f}", result["tested"], note])
+            rows.append(
+                [
+                    name,
+                    method,
+                    f"{result['error']:.2f}",
+                    f"{result['ms']:.1f}",
+                    result["tested"],
+                    note,
+                ]
+            )
     print_table(["set", "method", "error, %", "ms an image", "tested", "note"], rows)
     if results:
         plot(results, options.out)

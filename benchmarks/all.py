@@ -6,7 +6,15 @@ from pathlib import Path
 
 from common import parser
 
-SCRIPTS = ["figure5", "training_cost", "figure6", "speed", "other_encodings", "rare_class", "accuracy"]
+SCRIPTS = [
+    "figure5",
+    "training_cost",
+    "figure6",
+    "speed",
+    "other_encodings",
+    "rare_class",
+    "accuracy",
+]
 WITH_DINO = ["rare_class", "accuracy"]
 
 if __name__ == "__main__":
@@ -15,5 +23,14 @@ if __name__ == "__main__":
     options = arguments.parse_args()
     for script in SCRIPTS:
         print(f"## {script}\n", flush=True)
-        command = [Path(__file__).with_name(f"{script}.py"), "--data", options.data, "--out", options.out]
-        subprocess.run([sys.executable, *command, *["--dino"] * (options.dino and script in WITH_DINO)], check=True)
+        command = [
+            Path(__file__).with_name(f"{script}.py"),
+            "--data",
+            options.data,
+            "--out",
+            options.out,
+        ]
+        subprocess.run(
+            [sys.executable, *command, *["--dino"] * (options.dino and script in WITH_DINO)],
+            check=True,
+        )

@@ -22,7 +22,9 @@ def with_volumes(files, depth):
 
 def without_volumes(files, depth):
     for first in range(0, len(files), BATCH):
-        decode_without_tables([js.open(file)._codestream for file in files[first : first + BATCH]], depth)
+        decode_without_tables(
+            [js.open(file)._codestream for file in files[first : first + BATCH]], depth
+        )
 
 
 def in_steps(files):
@@ -47,23 +49,45 @@ def with_features(files, depth):
 def plot_planes(axes, name, files):
     jobs = {"OpenJPEG": partial(decode_with_openjpeg, files)}
     for job in (with_volumes, without_volumes):
-        jobs |= {(job, r, p): partial(job, files, js.Depth(p, r)) for r in REDUCTIONS for p in PLANES}
+        jobs |= {
+            (job, r, p): partial(job, files, js.Depth(p, r)) for r in REDUCTIONS for p in PLANES
+        }
     jobs["headers"] = partial(with_volumes, files, js.HEADERS)
     times = side_by_side(jobs, rounds=2)
     for reduce in REDUCTIONS:
         for job, style in ((without_volumes, "-"), (with_volumes, ":")):
             shares = [times[job, reduce, planes] / times["OpenJPEG"] for planes in PLANES]
-            axes.plot(PLANES, shares, style, c=f"C{reduce}", label=f"{4 - reduce} of 4 resolutions" * (style == "-"))
+            axes.plot(
+                PLANES,
+                shares,
+                style,
+                c=f"C{reduce}",
+                label=f"{4 - reduce} of 4 resolutions" * (style == "-"),
+            )
     axes.axhline(times["headers"] / times["OpenJPEG"], c="k", lw=1, label="headers only")
-    axes.set(title=f"{name} (dotted: with volumes)", xlabel="bit-planes", ylabel="time; OpenJPEG's full decode is 1")
+    axes.set(
+        title=f"{name} (dotted: with volumes)",
+        xlabel="bit-planes",
+        ylabel="time; OpenJPEG's full decode is 1",
+    )
     axes.legend()
 
 
 def plot_stages(axes, name, files):
-    jobs = {(job, stage): partial(job, files, depth) for job in (with_features, with_volumes, without_volumes) for stage, depth in STAGES.items()}
+    jobs = {
+        (job, stage): partial(job, files, depth)
+        for job in (with_features, with_volumes, without_volumes)
+        for stage, depth in STAGES.items()
+    }
     times = side_by_side(jobs | {"OpenJPEG": partial(decode_with_openjpeg, files)}, rounds=2)
-    for job, label in ((with_features, "+ 100,000 queries"), (with_volumes, "+ volumes"), (without_volumes, "decoding")):
-        axes.bar(list(STAGES), [times[job, stage] / times["OpenJPEG"] for stage in STAGES], label=label)
+    for job, label in (
+        (with_features, "+ 100,000 queries"),
+        (with_volumes, "+ volumes"),
+        (without_volumes, "decoding"),
+    ):
+        axes.bar(
+            list(STAGES), [times[job, stage] / times["OpenJPEG"] for stage in STAGES], label=label
+        )
     axes.set(title=f"{name}: time per stage", ylabel="time; OpenJPEG's full decode is 1")
     axes.legend()
 
@@ -74,7 +98,12 @@ def headline(name, files):
     jobs["pixels"] = lambda: drain(js.open(file).pixels() for file in files)
     times = side_by_side(jobs)
     ratios = [f"{times['OpenJPEG'] / times[job]:.1f}x" for job in [*STAGES, "pixels"]]
-    return [name, f"{1000 * times['OpenJPEG'] / len(files):.1f}", *ratios, f"{times['steps'] / times['all planes']:.2f}"]
+    return [
+        name,
+        f"{1000 * times['OpenJPEG'] / len(files):.1f}",
+        *ratios,
+        f"{times['steps'] / times['all planes']:.2f}",
+    ]
 
 
 def main():

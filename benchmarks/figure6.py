@@ -27,7 +27,12 @@ def scores_of(forests, part, windows):
 def operating_point(scores, truth, thresholds, costs):
     accepted, stage = outcome(scores, thresholds)
     precision, recall = precision_and_recall(accepted, truth)
-    return recall, precision, 2 * precision * recall / max(precision + recall, 1e-9), costs[stage].mean()
+    return (
+        recall,
+        precision,
+        2 * precision * recall / max(precision + recall, 1e-9),
+        costs[stage].mean(),
+    )
 
 
 def curves(data, positive_class, seed):
@@ -39,7 +44,8 @@ def curves(data, positive_class, seed):
 
     rng = np.random.default_rng(seed)
     learning, optimising, testing = (
-        LabelledVolumes(list(js.volumes(files[mask], n_jobs=-1)), is_positive[mask]) for mask in masks
+        LabelledVolumes(list(js.volumes(files[mask], n_jobs=-1)), is_positive[mask])
+        for mask in masks
     )
     windows, truth = windows_of(testing, rng)
     scores = scores_of(cascade.forests_, testing, windows)
@@ -50,7 +56,9 @@ def curves(data, positive_class, seed):
         result[f"cost ≤ {ceiling}"] = np.array(points)
 
     growth = Growth(50, 30, 0.25, 2)
-    single = [Forest.grow(learning.volumes, js.FULL, *windows_of(learning, rng), 2, growth, rng, -1)]
+    single = [
+        Forest.grow(learning.volumes, js.FULL, *windows_of(learning, rng), 2, growth, rng, -1)
+    ]
     held_windows, held_truth = windows_of(optimising, rng)
     held, scores = scores_of(single, optimising, held_windows), scores_of(single, testing, windows)
     thresholds = [Goal(w, 0, 1, np.ones(1)).best_thresholds(held, held_truth) for w in LAMBDAS]

@@ -44,7 +44,11 @@ def main():
     arguments.add_argument("--trials", type=int, default=20, help="for each file and kind")
     options = arguments.parse_args()
     rng, found, files = np.random.default_rng(0), Counter(), list(readable(js.find(options.folder)))
-    kinds = {"none": lambda data, _: data, "a zeroed sector": zero_a_sector, "a flipped bit": flip_a_bit}
+    kinds = {
+        "none": lambda data, _: data,
+        "a zeroed sector": zero_a_sector,
+        "a flipped bit": flip_a_bit,
+    }
     for data in files:
         for kind, harm in kinds.items():
             for _ in range(1 if kind == "none" else options.trials):
@@ -56,7 +60,11 @@ def main():
                 found[kind, "quick"] += quick
                 found[kind, "deep"] += quick or is_flagged(copy, decode=True)
     rows = [
-        [kind, found[kind, "files"], *(f"{found[kind, way] / found[kind, 'files']:.1%}" for way in ("quick", "deep"))]
+        [
+            kind,
+            found[kind, "files"],
+            *(f"{found[kind, way] / found[kind, 'files']:.1%}" for way in ("quick", "deep")),
+        ]
         for kind in kinds
     ]
     print_table(["damage", "files", "`check`", "`check --decode`"], rows)

@@ -15,7 +15,10 @@ def outcome(model, files, labels):
     """(which files were accepted, which got a wrong label)."""
     verdicts = list(model.verdicts(files))
     accepted = np.array([not isinstance(verdict, js.EncodingError) for verdict in verdicts])
-    guesses = [model.classes_[v.probabilities.argmax()] if ok else "" for v, ok in zip(verdicts, accepted, strict=True)]
+    guesses = [
+        model.classes_[v.probabilities.argmax()] if ok else ""
+        for v, ok in zip(verdicts, accepted, strict=True)
+    ]
     return accepted, np.array(guesses) != labels
 
 
@@ -31,7 +34,9 @@ def compare(data, train, test):
         for foreign, native in zip(models[trained], models[tested], strict=True):
             accepted, wrong = outcome(foreign, files, labels)
             errors = wrong[accepted], outcome(native, files, labels)[1][accepted]
-            cells.append(" / ".join(f"{100 * e.mean():.1f}" for e in errors) if accepted.any() else "")
+            cells.append(
+                " / ".join(f"{100 * e.mean():.1f}" for e in errors) if accepted.any() else ""
+            )
         yield [data.name, trained, tested, f"{np.mean(~accepted):.0%}", *cells]
 
 
@@ -41,8 +46,14 @@ def main():
     # Half of UIUC's images, and a third of ETH-80's views, keep sixteen fits a set affordable.
     views = np.arange(len(eth.labels)) % 3 == 0
     rows = [
-        *compare(uiuc, np.flatnonzero(uiuc.members % 2 == 0), np.flatnonzero(uiuc.members % 4 == 1)),
-        *compare(eth, np.flatnonzero(views & (eth.members <= 7)), np.flatnonzero(views & (eth.members > 7))),
+        *compare(
+            uiuc, np.flatnonzero(uiuc.members % 2 == 0), np.flatnonzero(uiuc.members % 4 == 1)
+        ),
+        *compare(
+            eth,
+            np.flatnonzero(views & (eth.members <= 7)),
+            np.flatnonzero(views & (eth.members > 7)),
+        ),
     ]
     print("Errors in per cent: trained on the first encoding / trained on the tested one.\n")
     print_table(["set", "trained on", "tested on", "refused", "classifier", "cascade"], rows)

@@ -50,12 +50,16 @@ def svm(features, labels):
     if np.unique(labels, return_counts=True)[1].min() < 3:
         return model.fit(features, labels)
     step = -(-len(labels) // 3000)
-    search = GridSearchCV(model, {"svc__gamma": np.array([0.1, 1]) / features.shape[1]}, cv=3, refit=False)
-    return model.set_params(**search.fit(features[::step], labels[::step]).best_params_).fit(features, labels)
+    search = GridSearchCV(
+        model, {"svc__gamma": np.array([0.1, 1]) / features.shape[1]}, cv=3, refit=False
+    )
+    return model.set_params(**search.fit(features[::step], labels[::step]).best_params_).fit(
+        features, labels
+    )
 
 
 class RawSubwindows(ClassifierMixin, BaseEstimator):
-    """Marée et al.: extra-trees on random subwindows resized to 16 x 16, as the paper's trees are set."""
+    """Marée et al.: extra-trees on random subwindows resized to 16 x 16, with T = 10, K = 30."""
 
     def _windows(self, file, count, rng):
         picture = PIL.Image.fromarray(decode(file)).convert(self.mode_)
@@ -75,7 +79,9 @@ class RawSubwindows(ClassifierMixin, BaseEstimator):
 
     def predict(self, files):
         rng = np.random.default_rng(1)
-        votes = [self.trees_.predict_proba(list(self._windows(f, 100, rng))).sum(axis=0) for f in files]
+        votes = [
+            self.trees_.predict_proba(list(self._windows(f, 100, rng))).sum(axis=0) for f in files
+        ]
         return self.trees_.classes_[np.argmax(votes, axis=1)]
 
 
@@ -90,14 +96,18 @@ class Dino:
         self.torch, self.network = torch, AutoModel.from_pretrained("facebook/dinov2-small").eval()
 
     def __call__(self, arrays):
-        resized = [PIL.Image.fromarray(as_rgb(a)).resize((224, 224), PIL.Image.BICUBIC) for a in arrays]
+        resized = [
+            PIL.Image.fromarray(as_rgb(a)).resize((224, 224), PIL.Image.BICUBIC) for a in arrays
+        ]
         batch = (np.stack(resized) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
         with self.torch.inference_mode():
             pixels = self.torch.from_numpy(batch).float().permute(0, 3, 1, 2)
             return self.network(pixel_values=pixels).pooler_output.numpy()
 
     def of_files(self, files):
-        return np.concatenate([self(map(decode, files[i : i + 8])) for i in range(0, len(files), 8)])
+        return np.concatenate(
+            [self(map(decode, files[i : i + 8])) for i in range(0, len(files), 8)]
+        )
 
 
 def linear_head(features, labels):

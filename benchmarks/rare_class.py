@@ -20,7 +20,7 @@ def seconds_of(job, *arguments):
 
 
 class Network:
-    """DINOv2-small with a linear head for each class. Embeddings are kept only while `remembers`."""
+    """DINOv2-small. While `remembers` is set, for untimed fits, it embeds each image only once."""
 
     def __init__(self, train, test):
         self.dino, self.remembers, self.known = peers.Dino(), True, {}
@@ -40,14 +40,20 @@ def trials(train, test, y, network):
     """(name, labels of the test images, seconds) for each model."""
     cascade = js.Cascade().fit(train, y)
     yield "`Cascade()`", *seconds_of(cascade.predict, test)
-    yield "`Cascade(min_recall=0.95)`", *seconds_of(cascade.set_params(min_recall=0.95).retune().predict, test)
+    yield (
+        "`Cascade(min_recall=0.95)`",
+        *seconds_of(cascade.set_params(min_recall=0.95).retune().predict, test),
+    )
     # The cascade's last depth is the classifier's own choice; naming it saves a second search.
     classifier = js.WaveletClassifier(cascade.depths_[-1]).fit(train, y)
     yield "`WaveletClassifier()`", *seconds_of(classifier.predict, test)
     if network is not None:
         head = peers.linear_head(network.train, y)
         yield "DINOv2-small on everything", head.predict(network.test), network.seconds
-        stages = [*cascade.depths_, js.PixelStage(lambda batch: head.predict_proba(network.embed(batch)))]
+        stages = [
+            *cascade.depths_,
+            js.PixelStage(lambda batch: head.predict_proba(network.embed(batch))),
+        ]
         network.remembers = True
         filtered = js.Cascade(stages).fit(train, y)
         network.remembers = False
@@ -66,15 +72,23 @@ def main():
     for label in np.unique(data.labels):
         truth = data.labels[test] == label
         decoding.append(5 * seconds_of(decode_with_openjpeg, files[test][::5])[1])
-        for name, guesses, seconds in trials(files[train], files[test], data.labels[train] == label, network):
-            scores = [score(truth, guesses, zero_division=0) for score in (precision_score, recall_score, f1_score)]
+        for name, guesses, seconds in trials(
+            files[train], files[test], data.labels[train] == label, network
+        ):
+            scores = [
+                score(truth, guesses, zero_division=0)
+                for score in (precision_score, recall_score, f1_score)
+            ]
             found[name].append([*scores, seconds])
     rows = []
     for name, results in found.items():
         *scores, seconds = np.mean(results, axis=0)
         speed = [f"{1000 * seconds / len(test):.2f}", f"{np.mean(decoding) / seconds:.1f}x"]
         rows.append([name, *(f"{score:.3f}" for score in scores), *speed])
-    print_table(["mean of 25 classes", "precision", "recall", "F1", "ms an image", "against decode alone"], rows)
+    print_table(
+        ["mean of 25 classes", "precision", "recall", "F1", "ms an image", "against decode alone"],
+        rows,
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One fitted `WaveletClassifier`, from bytes to labels, against OpenJPEG's decode alone. One thread."""
+"""A `WaveletClassifier`, from bytes to labels, against OpenJPEG's decode alone. One thread."""
 
 from functools import partial
 
@@ -22,7 +22,12 @@ def main():
         for encoding in ("lossless", "lossy-10"):
             files = data.encoded(encoding, data.spread(options.images))
             with threadpool_limits(1):
-                times = side_by_side({"ours": partial(model.predict, files), "peer": partial(decode_with_openjpeg, files)})
+                times = side_by_side(
+                    {
+                        "ours": partial(model.predict, files),
+                        "peer": partial(decode_with_openjpeg, files),
+                    }
+                )
             each = [f"{1000 * times[job] / len(files):.2f}" for job in times]
             rows.append([data.name, encoding, *each, f"{times['peer'] / times['ours']:.1f}x"])
     print_table(["set", "files", "predict, ms", "OpenJPEG, ms", "ratio"], rows)

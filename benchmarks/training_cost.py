@@ -19,13 +19,19 @@ def fit(name, root):
     start = time.perf_counter()
     model.fit(files, data.labels[train])
     seconds = time.perf_counter() - start
-    return name, f"{seconds:.1f}", f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f}"
+    return (
+        name,
+        f"{seconds:.1f}",
+        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f}",
+    )
 
 
 def main():
     root = parser(__doc__).parse_args().data
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        rows = [pool.apply(fit, (name, root)) for name in ("SubwindowTrees", "OpenJPEG + extra-trees")]
+        rows = [
+            pool.apply(fit, (name, root)) for name in ("SubwindowTrees", "OpenJPEG + extra-trees")
+        ]
     print_table(["975 images, 100,000 windows", "seconds", "peak GB of the process"], rows)
 
 

@@ -17,7 +17,9 @@ def damaged(data, rng):
     changed = bytearray(data)
     end = len(data) if rng.random() < 0.4 else min(len(data), data.find(b"\xff\x93") + 40)
     for at in rng.integers(end, size=rng.integers(1, 5)):
-        changed[at] = rng.choice([0, 1, 0x7F, 0xFF, rng.integers(256), changed[at] ^ 1 << rng.integers(8)])
+        changed[at] = rng.choice(
+            [0, 1, 0x7F, 0xFF, rng.integers(256), changed[at] ^ 1 << rng.integers(8)]
+        )
     return bytes(changed)
 
 

@@ -21,7 +21,9 @@ def analyse_axis(values, start, axis):
         low, high = (x, x[:0]) if start % 2 == 0 else (x[:0], 2 * x)
     else:
         odd = (start + np.arange(len(x))) % 2 == 1
-        padded = np.pad(x, ((1, 1), (0, 0)), "reflect") if x.size else np.zeros((len(x) + 2, 0), int)
+        padded = (
+            np.pad(x, ((1, 1), (0, 0)), "reflect") if x.size else np.zeros((len(x) + 2, 0), int)
+        )
         x[odd] -= (padded[:-2] + padded[2:])[odd] >> 1
         padded = np.pad(x, ((1, 1), (0, 0)), "reflect") if x.size else padded
         x[~odd] += (padded[:-2] + padded[2:] + 2)[~odd] >> 2
@@ -138,7 +140,8 @@ def opj_encode(pixels, *options, bits=None, suffix=".j2k"):
     """Encode with `opj_compress`, from raw planes."""
     planes = np.moveaxis(np.atleast_3d(pixels), 2, 0)
     count, height, width = planes.shape
-    layout = f"{width},{height},{count},{bits or 8 * pixels.itemsize},{pixels.dtype.kind.replace('i', 's')}"
+    sign = "s" if pixels.dtype.kind == "i" else "u"
+    layout = f"{width},{height},{count},{bits or 8 * pixels.itemsize},{sign}"
     with tempfile.TemporaryDirectory() as name:
         source, target = Path(name, "in.rawl"), Path(name, "out" + suffix)
         source.write_bytes(planes.astype(pixels.dtype.newbyteorder("<")).tobytes())

@@ -1,4 +1,4 @@
-"""Small files that cover Part 1. As a script, writes them to a folder for the C tests and fuzzer."""
+"""Small files that cover Part 1. As a script, writes them to a folder for the C tests."""
 
 import functools
 import sys

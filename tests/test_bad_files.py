@@ -52,7 +52,9 @@ def test_interleaved_tile_parts_whatever_their_declared_number(declared):
 
 @pytest.mark.parametrize("length", [0, 1, None, 20])
 def test_box_lengths(length):
-    data = streams.wrap(SINGLE, length=length) + (b"" if length == 0 else streams.box(b"xml ", b"<a/>"))
+    data = streams.wrap(SINGLE, length=length) + (
+        b"" if length == 0 else streams.box(b"xml ", b"<a/>")
+    )
     assert_array_equal(js.open(data).pixels(), PIXELS)
 
 
@@ -146,11 +148,15 @@ def blank(side, tile_side=None):
     """A tiny, valid file of mid-grey that claims any size."""
     stream = streams.resized(js.encode(picture(8, 8)), (side, side), (tile_side or side,) * 2)
     count = (-(-side // (tile_side or side))) ** 2
-    stream.parts = [streams.TilePart(tile, 0, 1, [], bytes(90)) for tile in range(min(count, 65535))]
+    stream.parts = [
+        streams.TilePart(tile, 0, 1, [], bytes(90)) for tile in range(min(count, 65535))
+    ]
     return bytes(stream)
 
 
-@pytest.mark.parametrize(("side", "tile_side", "cause"), [(2**31, None, "a side"), (3000, 8, "tiles")])
+@pytest.mark.parametrize(
+    ("side", "tile_side", "cause"), [(2**31, None, "a side"), (3000, 8, "tiles")]
+)
 def test_sizes_past_the_limits_are_refused_on_opening(side, tile_side, cause):
     with pytest.raises(js.LimitError, match=cause):
         js.open(blank(side, tile_side))
@@ -160,7 +166,9 @@ def test_sizes_past_the_limits_are_refused_on_opening(side, tile_side, cause):
 def test_a_huge_image_costs_only_what_is_asked_for(side, tile_side, monkeypatch):
     monkeypatch.setenv("JP2SIEVE_MEMORY_MB", "100")
     image = js.open(blank(side, tile_side))
-    assert_array_equal(image.pixels(region=(side - 900, 5000, side, 6000)), np.full((900, 1000), 128))
+    assert_array_equal(
+        image.pixels(region=(side - 900, 5000, side, 6000)), np.full((900, 1000), 128)
+    )
     assert js.IntegralVolume(image, js.FULL).bytes_per_coefficient([[0, 0, side, side]], 3) == 0
     for call in (image.pixels, image.coefficients, lambda: image.component(0)):
         with pytest.raises(js.LimitError, match="MB"):
@@ -191,4 +199,6 @@ def test_damaged_copies_give_a_result_or_an_error(tmp_path):
         (tmp_path / name).write_bytes(samples.sample(name))
     script = Path(__file__).with_name("damage.py")
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    subprocess.run([sys.executable, script, "2000", *sorted(tmp_path.iterdir())], check=True, env=environment)
+    subprocess.run(
+        [sys.executable, script, "2000", *sorted(tmp_path.iterdir())], check=True, env=environment
+    )

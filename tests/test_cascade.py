@@ -28,12 +28,16 @@ def simulated(rng, positives, negatives):
     return HeldOut(scores, (scores > 0).astype(np.intp), costs, labels)
 
 
-@pytest.mark.parametrize(("positives", "min_recall"), [(10, 0.9), (30, 0.95), (30, 0.99), (300, 0.98)])
+@pytest.mark.parametrize(
+    ("positives", "min_recall"), [(10, 0.9), (30, 0.95), (30, 0.99), (300, 0.98)]
+)
 def test_the_recall_budget_holds_on_unseen_samples(positives, min_recall):
     rng, recalls = np.random.default_rng(0), []
     unseen = simulated(rng, 5000, 24 * 5000)
     for _ in range(8):
-        search = ExitSearch(simulated(rng, positives, 24 * positives), 2, Request(1, min_recall, None, True))
+        search = ExitSearch(
+            simulated(rng, positives, 24 * positives), 2, Request(1, min_recall, None, True)
+        )
         guesses, costs = unseen.replay(search.best([True] * 3), 2, 1)
         recalls.append(guesses[unseen.labels == 1].mean())
         assert costs.mean() < 0.2
@@ -43,7 +47,9 @@ def test_the_recall_budget_holds_on_unseen_samples(positives, min_recall):
 @pytest.mark.parametrize("ceiling", [0.011, 0.02, 0.04])
 def test_the_cost_ceiling_holds_on_unseen_samples(ceiling):
     rng = np.random.default_rng(0)
-    thresholds = ExitSearch(simulated(rng, 300, 900), 2, Request(1, None, ceiling, True)).best([True] * 3)
+    thresholds = ExitSearch(simulated(rng, 300, 900), 2, Request(1, None, ceiling, True)).best(
+        [True] * 3
+    )
     unseen = simulated(rng, 3000, 9000)
     guesses, costs = unseen.replay(thresholds, 2, 1)
     assert costs.mean() < 1.05 * ceiling
@@ -87,12 +93,18 @@ class Network:
 
 
 def slopes(batch):
-    return np.column_stack([abs(np.diff(batch.astype(int), axis=axis)).mean(axis=(1, 2)) for axis in (1, 2)])
+    return np.column_stack(
+        [abs(np.diff(batch.astype(int), axis=axis)).mean(axis=(1, 2)) for axis in (1, 2)]
+    )
 
 
 @pytest.mark.parametrize(
     "answer",
-    [lambda hit: np.where(hit, "a", "b"), lambda hit: 0.01 + 0.98 * hit, lambda hit: np.eye(2)[1 - hit]],
+    [
+        lambda hit: np.where(hit, "a", "b"),
+        lambda hit: 0.01 + 0.98 * hit,
+        lambda hit: np.eye(2)[1 - hit],
+    ],
     ids=["labels", "positive", "columns"],
 )
 def test_the_sieve_filters_for_a_frozen_network(answer):
@@ -107,7 +119,11 @@ def test_the_sieve_filters_for_a_frozen_network(answer):
 
 @pytest.mark.parametrize(
     ("answer", "cause"),
-    [(lambda hit: 5.0 * hit, "softmax"), (lambda hit: np.ones((1, 7)), "gave"), (lambda hit: hit + 7, "not among")],
+    [
+        (lambda hit: 5.0 * hit, "softmax"),
+        (lambda hit: np.ones((1, 7)), "gave"),
+        (lambda hit: hit + 7, "not among"),
+    ],
 )
 def test_a_network_that_answers_otherwise_is_refused(answer, cause):
     with pytest.raises(ValueError, match=cause):
@@ -137,11 +153,15 @@ def test_users_own_stages_are_fitted_and_never_saved(tmp_path):
     cascade = js.Cascade(stages).fit(FILES, KINDS)
     assert not hasattr(stages[2][1], "coef_")
     for stage in cascade.stages_:
-        probabilities = stage.score([cascade.intake_.take(js.open(f)) for f in TEST_FILES]).probabilities
+        probabilities = stage.score(
+            [cascade.intake_.take(js.open(f)) for f in TEST_FILES]
+        ).probabilities
         assert np.mean(probabilities.argmax(axis=1) == TEST_KINDS) > 0.8
 
     js.save(cascade, tmp_path / "model")
-    with pytest.raises(js.Error, match=r"models=\{0: the Pipeline, 2: the LinearSVC, 4: the Pipeline\}"):
+    with pytest.raises(
+        js.Error, match=r"models=\{0: the Pipeline, 2: the LinearSVC, 4: the Pipeline\}"
+    ):
         js.load(tmp_path / "model")
     loaded = js.load(tmp_path / "model", models=cascade.models_)
     assert_allclose(loaded.predict_proba(TEST_FILES), cascade.predict_proba(TEST_FILES))

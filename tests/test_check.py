@@ -38,7 +38,9 @@ def test_decoding_finds_flipped_bits(style, share):
 
 
 @oracles.needs_openjpeg
-@pytest.mark.parametrize("options", ["", "-M 1", "-M 5", "-c [16,16] -b 4,4 -n 3 -r 9,5,3,1", "-n 1 -M 1"])
+@pytest.mark.parametrize(
+    "options", ["", "-M 1", "-M 5", "-c [16,16] -b 4,4 -n 3 -r 9,5,3,1", "-n 1 -M 1"]
+)
 @pytest.mark.parametrize(
     "pixels",
     [

@@ -51,7 +51,10 @@ def training(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(training, tmp_path_factory):
-    path, (sources, labels, _) = tmp_path_factory.mktemp("model") / "m", zip(*read_examples(str(training)), strict=True)
+    path, (sources, labels, _) = (
+        tmp_path_factory.mktemp("model") / "m",
+        zip(*read_examples(str(training)), strict=True),
+    )
     js.save(js.Cascade().fit(sources, labels), path)
     return path
 
@@ -69,12 +72,17 @@ def test_train_then_classify(run, training, testing, tmp_path, method):
     assert [row["source"] for row in rows(out)] == js.find(testing)
     assert [row["label"] for row in rows(out)] == [NAMES[1]] * 3 + ["'=fine"] * 3 + [NAMES[2]] * 3
     (tmp_path / "again.csv").write_text(out)
-    assert "accuracy 100.0% on 9 images" in run("evaluate", tmp_path / "m", tmp_path / "again.csv")[1]
+    assert (
+        "accuracy 100.0% on 9 images" in run("evaluate", tmp_path / "m", tmp_path / "again.csv")[1]
+    )
 
 
 def test_one_class_against_the_rest(run, training, testing, tmp_path):
     assert "--positive" in run("train", training, "-o", tmp_path / "m", "--method", "paper")[2][0]
-    assert run("train", training, "-o", tmp_path / "m", "--method", "paper", "--positive", NAMES[1])[0] == 0
+    assert (
+        run("train", training, "-o", tmp_path / "m", "--method", "paper", "--positive", NAMES[1])[0]
+        == 0
+    )
     status, out, _ = run("evaluate", tmp_path / "m", testing, "--report", tmp_path / "page.html")
     assert status == 0
     assert "not <b>rough" in out
@@ -88,7 +96,9 @@ def test_bad_files_get_a_row_and_one_line(run, model, testing):
     status, out, err = run("classify", model, *files[:6], "gone\x1bc.jp2", *files[6:])
     assert status == 1
     assert [i for i, row in enumerate(rows(out)) if row["error"]] == [1, 4, 6]
-    assert [row["source"] for row in rows(out) if row["label"]] == [f for i, f in enumerate(files) if i not in (1, 4)]
+    assert [row["source"] for row in rows(out) if row["label"]] == [
+        f for i, f in enumerate(files) if i not in (1, 4)
+    ]
     assert err[0].startswith(f"jp2sieve: {files[1]}: cut off")
     assert err[1:] == [
         f"jp2sieve: {files[4]}: not a JPEG 2000 file: it is empty",
@@ -134,7 +144,9 @@ class Page(HTMLParser):
 
 
 def test_the_report_is_self_contained_and_escapes_names(run, model, testing, tmp_path):
-    assert run("classify", model, testing, "--report", tmp_path / "page.html", "-o", tmp_path / "out.csv")[:2] == (0, "")
+    assert run(
+        "classify", model, testing, "--report", tmp_path / "page.html", "-o", tmp_path / "out.csv"
+    )[:2] == (0, "")
     page = Page(tmp_path / "page.html")
     for text in ("<b>rough", "packet headers", "against cost", "Confusion matrix", "doubtful"):
         assert text in page.text
@@ -145,7 +157,10 @@ def test_the_report_is_self_contained_and_escapes_names(run, model, testing, tmp
 
 def test_cross_validation_keeps_groups_together(run, training, tmp_path):
     def table(group_of):
-        lines = [f"{e.source},{e.label},{group_of(i, e)}" for i, e in enumerate(read_examples(str(training)))]
+        lines = [
+            f"{e.source},{e.label},{group_of(i, e)}"
+            for i, e in enumerate(read_examples(str(training)))
+        ]
         (tmp_path / "labels.csv").write_text("\n".join(["source,label,group", *lines]))
         return run("evaluate", tmp_path / "labels.csv", "--folds", 2)
 
@@ -158,7 +173,7 @@ def test_cross_validation_keeps_groups_together(run, training, tmp_path):
     [
         "source,label\na.jp2,cat\nb c.jp2,1.50\n",
         "\ufeffSource;Label\r\na.jp2;cat\r\n;\r\n\r\nb c.jp2;1.50",
-        "Labels, 2026\n\nNo.\tCLASS\tFile name\t\n1\t cat \ta.jp2\t\n2\t1.50\t\"b c.jp2\"\t\n",
+        'Labels, 2026\n\nNo.\tCLASS\tFile name\t\n1\t cat \ta.jp2\t\n2\t1.50\t"b c.jp2"\t\n',
         'sep=,\n"path", "label"\n"a.jp2", "cat"\n"a.jp2", "cat"\n"b c.jp2", "1.50"\n',
     ],
 )
@@ -220,4 +235,6 @@ def test_demo(run, tmp_path):
 def test_starting_does_not_import_scikit_learn():
     code = "import sys, jp2sieve.cli; assert not {'sklearn', 'scipy', 'PIL'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
-    assert "classify" in subprocess.check_output([sys.executable, "-m", "jp2sieve", "--help"], text=True)
+    assert "classify" in subprocess.check_output(
+        [sys.executable, "-m", "jp2sieve", "--help"], text=True
+    )

@@ -19,6 +19,7 @@ def reference(data, info, reduce):
     return oracles.opj_components(data, "-r", reduce, "-threads", "ALL_CPUS")
 
 
+@pytest.mark.slow
 @oracles.needs_openjpeg
 @pytest.mark.parametrize("name", corpus.PART_1 + corpus.WRAPPED)
 def test_components_match_openjpeg(name):

@@ -144,7 +144,9 @@ def test_an_unconverted_colour_space_is_not_passed_off_as_rgb():
 
 
 def test_info():
-    info = js.open(js.encode(picture(70, 90, 3), tile_size=(32, 64), block_size=(8, 16), rate=5)).info
+    info = js.open(
+        js.encode(picture(70, 90, 3), tile_size=(32, 64), block_size=(8, 16), rate=5)
+    ).info
     assert (info.height, info.width, info.components, info.bit_depths) == (70, 90, 3, (8, 8, 8))
     assert (info.levels, info.layers, info.wavelet, info.colour_transform) == (3, 1, "9/7", True)
     assert (info.tiles, info.tile_size, info.block_size) == (6, (32, 64), (8, 16))

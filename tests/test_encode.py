@@ -14,7 +14,9 @@ def test_defaults_are_the_papers():
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint16, np.int16, ">u2"])
-@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 50, 1), (40, 3, 2), (33, 47, 3), (3, 9, 4), (20, 20, 7)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (3, 50, 1), (40, 3, 2), (33, 47, 3), (3, 9, 4), (20, 20, 7)]
+)
 def test_any_image_comes_back_from_openjpeg(shape, dtype):
     pixels = picture(*shape, dtype=dtype)
     data = js.encode(pixels)

@@ -47,7 +47,9 @@ def case(request):
     return estimator, clone(estimator).fit(FILES, labels[KINDS]), labels
 
 
-@pytest.mark.parametrize("estimator", [js.WaveletFeatures(), *(model for model, _ in MODELS.values())], ids=repr)
+@pytest.mark.parametrize(
+    "estimator", [js.WaveletFeatures(), *(model for model, _ in MODELS.values())], ids=repr
+)
 @pytest.mark.parametrize(
     "check",
     [
@@ -65,7 +67,9 @@ def case(request):
 def test_scikit_learns_own_checks(estimator, check):
     if check == "check_parameters_default_constructible" and hasattr(estimator, "n_train_windows"):
         estimator = clone(estimator)
-        assert type(estimator)().get_params()["depth"] == js.FULL  # the check allows only plain values
+        assert (
+            type(estimator)().get_params()["depth"] == js.FULL
+        )  # the check allows only plain values
         return
     getattr(estimator_checks, check)(type(estimator).__name__, estimator)
 
@@ -104,7 +108,14 @@ def test_every_kind_of_input(case, tmp_path):
     for path, data in zip(paths, TEST_FILES, strict=True):
         path.write_bytes(data)
     column = pd.Series(map(str, paths), index=range(len(paths), 0, -1))
-    kinds = [paths, column, column.to_frame(), np.array(column.tolist()), iter(TEST_FILES), np.stack(TEST_ARRAYS)]
+    kinds = [
+        paths,
+        column,
+        column.to_frame(),
+        np.array(column.tolist()),
+        iter(TEST_FILES),
+        np.stack(TEST_ARRAYS),
+    ]
     kinds += [list(map(js.open, paths)), list(map(imagecodecs.png_encode, TEST_ARRAYS))]
     for X in kinds:
         assert_allclose(model.predict_proba(X), model.predict_proba(TEST_FILES), atol=1e-9)
@@ -118,7 +129,11 @@ def test_mistakes_get_a_clear_error(case):
         model.predict("folder")
     with pytest.raises(ValueError, match="goes in a list"):
         model.predict(ARRAYS[0])
-    for y, cause in [(KINDS[:5], "5 labels"), (KINDS * 0, "2 classes"), (KINDS + 0.5, "continuous")]:
+    for y, cause in [
+        (KINDS[:5], "5 labels"),
+        (KINDS * 0, "2 classes"),
+        (KINDS + 0.5, "continuous"),
+    ]:
         with pytest.raises(ValueError, match=cause):
             clone(estimator).fit(FILES, y)
     with pytest.raises(js.TruncatedError, match="position 3"):
@@ -133,7 +148,9 @@ def test_a_bad_file_raises_or_keeps_its_place(case):
     first, cut, foreign, last = model.verdicts(sources)
     assert isinstance(cut, js.TruncatedError)
     assert isinstance(foreign, js.NotJpeg2000Error)
-    assert_allclose([first.probabilities, last.probabilities], model.predict_proba(TEST_FILES)[[0, 15]])
+    assert_allclose(
+        [first.probabilities, last.probabilities], model.predict_proba(TEST_FILES)[[0, 15]]
+    )
 
 
 def test_pickling_and_saving(case, tmp_path):
@@ -159,11 +176,15 @@ def rewritten(path, change):
 def test_every_index_is_checked(case, tmp_path):
     js.save(case[1], tmp_path / "model")
     indices = ("second", "roots", "leaf_starts", "leaf_classes", "columns", "guesses", "labels")
-    names = [name for name in safetensors.numpy.load_file(tmp_path / "model") if name.endswith(indices)]
+    names = [
+        name for name in safetensors.numpy.load_file(tmp_path / "model") if name.endswith(indices)
+    ]
     assert names
     for name in names:
         for value in (2**31 - 1, -(2**31)):
-            changed = rewritten(tmp_path / "model", lambda arrays, _, n=name, v=value: arrays[n].put(0, v))
+            changed = rewritten(
+                tmp_path / "model", lambda arrays, _, n=name, v=value: arrays[n].put(0, v)
+            )
             with pytest.raises(js.CorruptError, match="changed: damaged model: invalid"):
                 js.load(changed)
 
@@ -176,11 +197,16 @@ def test_a_forged_file_fails_cleanly_or_works(case, tmp_path):
         if rng.random() < 0.5:
             name = rng.choice(sorted(arrays))
             array = arrays[name]
-            arrays[name] = [array[:-1], array[::-1].copy(), array * 0, array.astype(np.float16)][rng.integers(4)]
+            arrays[name] = [array[:-1], array[::-1].copy(), array * 0, array.astype(np.float16)][
+                rng.integers(4)
+            ]
             return
         root = node = json.loads(metadata["structure"])
         while isinstance(node, dict | list) and node:
-            parent, key = node, rng.choice(list(node)) if isinstance(node, dict) else rng.integers(len(node))
+            parent, key = (
+                node,
+                rng.choice(list(node)) if isinstance(node, dict) else rng.integers(len(node)),
+            )
             node = node[key]
         parent[key] = [None, -1, 10**9, "text", [], {}][rng.integers(6)]
         metadata["structure"] = json.dumps(root)
@@ -188,7 +214,9 @@ def test_a_forged_file_fails_cleanly_or_works(case, tmp_path):
     refused = 0
     for _ in range(60):
         try:
-            js.load(rewritten(tmp_path / "model", forge)).set_params(n_jobs=1).predict(TEST_FILES[::5])
+            js.load(rewritten(tmp_path / "model", forge)).set_params(n_jobs=1).predict(
+                TEST_FILES[::5]
+            )
         except js.Error:
             refused += 1
     assert refused > 15
@@ -199,7 +227,9 @@ def test_damaged_model_files_are_refused(case, tmp_path):
     js.save(case[1], path)
     data, rng = path.read_bytes(), np.random.default_rng(0)
     for trial, at in enumerate(rng.integers([3000, len(data)] * 30)):
-        path.write_bytes(data[:at] if trial % 3 == 0 else data[:at] + bytes([data[at] ^ 16]) + data[at + 1 :])
+        path.write_bytes(
+            data[:at] if trial % 3 == 0 else data[:at] + bytes([data[at] ^ 16]) + data[at + 1 :]
+        )
         with pytest.raises(js.Error, match="model"):
             js.load(path)
 
@@ -232,9 +262,16 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 def test_pipelines_and_searches():
     pipeline = make_pipeline(js.WaveletFeatures(), StandardScaler(), LogisticRegression())
     depths = {"waveletfeatures__depth": [js.HEADERS, js.Depth(5, 1, True)]}
-    assert GridSearchCV(pipeline, depths, cv=2).fit(FILES, NAMES[KINDS]).score(TEST_FILES, NAMES[TEST_KINDS]) == 1
+    assert (
+        GridSearchCV(pipeline, depths, cv=2)
+        .fit(FILES, NAMES[KINDS])
+        .score(TEST_FILES, NAMES[TEST_KINDS])
+        == 1
+    )
     groups = np.arange(32) % 4
-    scores = cross_val_score(js.Cascade(), FILES, KINDS, groups=groups, cv=GroupKFold(2), params={"groups": groups})
+    scores = cross_val_score(
+        js.Cascade(), FILES, KINDS, groups=groups, cv=GroupKFold(2), params={"groups": groups}
+    )
     assert scores.min() > 0.9
 
 
@@ -245,4 +282,6 @@ def test_pandas_output_and_column_selectors():
     assert features.index.equals(table.index)
     for column in ("image", ["image"]):
         joined = ColumnTransformer([("js", js.WaveletFeatures(), column)], remainder="passthrough")
-        assert_array_equal(joined.set_output(transform="pandas").fit_transform(table).iloc[:, :-1], features)
+        assert_array_equal(
+            joined.set_output(transform="pandas").fit_transform(table).iloc[:, :-1], features
+        )

@@ -49,27 +49,45 @@ def test_ring_patterns_equal_numpy(height, width, level):
         return padded[2 + y : 2 + y + h, 2 + x : 2 + x + w]
 
     ring = [(0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)]
-    rises = np.array([shifted(y, x) if y * x else (shifted(y, x) + shifted(2 * y, 2 * x)) >> 1 for y, x in ring]) - plane
+    rises = (
+        np.array(
+            [
+                shifted(y, x) if y * x else (shifted(y, x) + shifted(2 * y, 2 * x)) >> 1
+                for y, x in ring
+            ]
+        )
+        - plane
+    )
     contrast = abs(rises[:4]).mean() + 0.8
     brighter, darker = ((sign * rises > int(contrast / 2)).sum(axis=0) for sign in (1, -1))
     counts = [np.mean((brighter == b) & (darker == d)) for b in range(9) for d in range(9 - b)]
     assert_allclose(named(pixels, f"texture_counts_level{level}")[:45] ** 2, counts, atol=1e-6)
     above = rises > 0
     uniform = np.where((above != np.roll(above, 1, 0)).sum(axis=0) <= 2, above.sum(axis=0), 9)
-    signs = np.bincount((2 * uniform + (plane > int(plane.mean()))).ravel(), minlength=20) / plane.size
+    signs = (
+        np.bincount((2 * uniform + (plane > int(plane.mean()))).ravel(), minlength=20) / plane.size
+    )
     assert_allclose(named(pixels, f"texture_signs_level{level}")[:20] ** 2, signs, atol=1e-6)
-    assert named(pixels, f"texture_contrast_level{level}")[0] == pytest.approx(np.log(contrast / 8), abs=1e-5)
+    assert named(pixels, f"texture_contrast_level{level}")[0] == pytest.approx(
+        np.log(contrast / 8), abs=1e-5
+    )
 
 
 def test_colour_and_thumbnail_equal_numpy_and_pillow():
     pixels = picture(40, 50, 3)
     red, green, blue = np.moveaxis(pixels.astype(np.float32), 2, 0)
-    planes = {"luma": 0.299 * red + 0.587 * green + 0.114 * blue, "blue": blue - (red + green) / 2, "red": red - green}
+    planes = {
+        "luma": 0.299 * red + 0.587 * green + 0.114 * blue,
+        "blue": blue - (red + green) / 2,
+        "red": red - green,
+    }
     for name, plane in planes.items():
         quantiles = np.quantile(plane, [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
         assert_allclose(64 * named(pixels, f"colour_quantiles_{name}"), quantiles, atol=1.5)
         thumbnail = PIL.Image.fromarray(plane).resize((4, 4), PIL.Image.BILINEAR)
-        assert_allclose(64 * named(pixels, f"layout_thumbnail_{name}"), np.ravel(thumbnail), atol=0.3)
+        assert_allclose(
+            64 * named(pixels, f"layout_thumbnail_{name}"), np.ravel(thumbnail), atol=0.3
+        )
     assert np.sum(named(pixels, "colour_histogram") ** 2) == pytest.approx(1, abs=1e-4)
 
 
@@ -83,7 +101,9 @@ def test_a_slope_falls_in_the_bin_of_its_direction(direction):
 
 
 def test_texture_does_not_change_with_a_quarter_turn():
-    upright, turned, other = (named(p, "texture_shapes_level0") for p in (ARRAYS[25], np.rot90(ARRAYS[25]), ARRAYS[0]))
+    upright, turned, other = (
+        named(p, "texture_shapes_level0") for p in (ARRAYS[25], np.rot90(ARRAYS[25]), ARRAYS[0])
+    )
     assert np.linalg.norm(upright - turned) < np.linalg.norm(upright - other) / 5
 
 
@@ -93,7 +113,9 @@ def test_header_statistics_equal_the_volumes():
     windows = [[0, 0, 150, 200], [30, 50, 120, 170]]
     column = list(features.get_feature_names_out()).index("headers_bytes_component0_LL")
     found = features.transform_windows(data, windows)
-    assert_allclose(found[:, column] ** 2, js.IntegralVolume(data).bytes_per_coefficient(windows, 0), rtol=1e-5)
+    assert_allclose(
+        found[:, column] ** 2, js.IntegralVolume(data).bytes_per_coefficient(windows, 0), rtol=1e-5
+    )
     assert_array_equal(found[:1], features.transform([data]))
 
 
@@ -102,7 +124,10 @@ def test_a_sketch_keeps_only_the_top_planes():
     image = js.open(js.encode(pixels))
     sketch = render([image._rendering(0, stop=Stop(4, exact_level=3))])[0].pixels
     expected = oracles.analyse(pixels - 128.0, 3)
-    expected[2:] = [tuple(np.sign(b) * np.where(abs(b) >= 8, abs(b) // 8 * 8 + 4, 0) for b in level) for level in expected[2:]]
+    expected[2:] = [
+        tuple(np.sign(b) * np.where(abs(b) >= 8, abs(b) // 8 * 8 + 4, 0) for b in level)
+        for level in expected[2:]
+    ]
     for found, due in zip(oracles.analyse(sketch - 128.0, 3), expected, strict=True):
         assert_array_equal(found, due)
 
@@ -116,7 +141,9 @@ def test_windows_equal_crops():
         features.transform_windows(pixels, [[5, 5, 5, 9]])
 
 
-@pytest.mark.parametrize("depth", ["auto", js.Depth(2, 2), js.Depth(0, full_ll=True), js.Depth(4, 6, True)])
+@pytest.mark.parametrize(
+    "depth", ["auto", js.Depth(2, 2), js.Depth(0, full_ll=True), js.Depth(4, 6, True)]
+)
 def test_any_size_gives_finite_features(depth):
     shapes = [(1, 1), (1, 70), (3, 2), (64, 5), (130, 97)]
     sources = [picture(*shape, channels) for shape in shapes for channels in (1, 3)]
@@ -138,13 +165,21 @@ def test_one_picture_has_one_convention():
     pixels = samples.PALETTE[indices]
     features = js.WaveletFeatures(js.Depth(None, 1)).fit([pixels])
     expected = features.transform([pixels])[0]
-    paletted = streams.wrap(js.encode(indices, container="codestream"), 16, streams.palette_boxes(samples.PALETTE))
+    paletted = streams.wrap(
+        js.encode(indices, container="codestream"), 16, streams.palette_boxes(samples.PALETTE)
+    )
     with_alpha = np.dstack([pixels, picture(96, 96, seed=5)])
     assert_array_equal(features.transform([paletted, with_alpha]), [expected] * 2)
     ycc = np.asarray(PIL.Image.fromarray(pixels).convert("YCbCr"))
-    others = [pixels * np.uint16(257), js.encode(pixels, resolutions=1), js.encode(pixels, colour_transform=False)]
+    others = [
+        pixels * np.uint16(257),
+        js.encode(pixels, resolutions=1),
+        js.encode(pixels, colour_transform=False),
+    ]
     others.append(streams.wrap(js.encode(ycc, container="codestream", colour_transform=False), 18))
-    apart = np.linalg.norm(features.transform([samples.PALETTE[picture(96, 96, seed=1, bits=4)]]) - expected)
+    apart = np.linalg.norm(
+        features.transform([samples.PALETTE[picture(96, 96, seed=1, bits=4)]]) - expected
+    )
     assert np.linalg.norm(features.transform(others) - expected, axis=1).max() < apart / 4
 
 
@@ -162,11 +197,17 @@ def test_measurements_keep_their_values_at_any_declared_depth():
 
 def test_the_head_equals_kernel_ridge_in_and_out_of_fold():
     rng = np.random.default_rng(0)
-    rows = head.Rows(np.rint(rng.normal(size=(60, 8)) * 250).astype(np.float32), np.arange(60) % 3, np.arange(60) % 4)
+    rows = head.Rows(
+        np.rint(rng.normal(size=(60, 8)) * 250).astype(np.float32),
+        np.arange(60) % 3,
+        np.arange(60) % 4,
+    )
     equations = head.Equations(head.Centres(rows.points, 0.5), 3, 4).add(rows)
     scores = head.fold_scores(equations.centres, equations.solve(0.1, True), rows)
     held, points = rows.folds == 2, rows.points.astype(float)
-    reference = KernelRidge(alpha=0.1, kernel="rbf", gamma=0.5e-6).fit(points[~held], np.eye(3)[rows.labels[~held]])
+    reference = KernelRidge(alpha=0.1, kernel="rbf", gamma=0.5e-6).fit(
+        points[~held], np.eye(3)[rows.labels[~held]]
+    )
     assert_allclose(scores[held], reference.predict(points[held]), atol=0.01)
 
 
@@ -191,7 +232,11 @@ def test_groups_keep_copies_from_vouching_for_each_other():
     pictures, groups = [texture(1, seed) for seed in range(20)], np.tile(np.arange(20), 5)
     new = [texture(1, seed) for seed in range(50, 70)]
     honest, fooled = (
-        js.WaveletClassifier().fit([pictures[g] for g in groups], groups % 2, given).predict_proba(new).max(axis=1).mean()
+        js.WaveletClassifier()
+        .fit([pictures[g] for g in groups], groups % 2, given)
+        .predict_proba(new)
+        .max(axis=1)
+        .mean()
         for given in (groups, None)
     )
     assert honest < 0.7 < fooled
@@ -200,11 +245,13 @@ def test_groups_keep_copies_from_vouching_for_each_other():
 @pytest.mark.parametrize(
     "convert",
     [
-        lambda a, i: (30_000 + a.astype(np.uint16)),
-        lambda a, i: (8 * a.astype(np.int16) - 1000),
+        lambda a, i: 30_000 + a.astype(np.uint16),
+        lambda a, i: 8 * a.astype(np.int16) - 1000,
         lambda a, i: np.dstack([a] * 3) if i % 2 else a,
         lambda a, i: a[: 50 + i % 40, : 96 - i % 30],
-        lambda a, i: np.dstack([texture(0, i + c, 96) for c in range(5)] + [a]).astype(np.uint16) * 13,
+        lambda a, i: (
+            np.dstack([texture(0, i + c, 96) for c in range(5)] + [a]).astype(np.uint16) * 13
+        ),
         lambda a, i: np.dstack([texture(0, i, 96, 3), a]),
     ],
     ids=["narrow-range", "signed", "grey-and-colour", "sizes", "sixth-band", "fourth-band"],
@@ -216,7 +263,9 @@ def test_any_kind_of_data_is_learned(convert):
 
 def test_a_signal_in_the_lowest_planes_deepens_the_depth():
     def faint(kind, seed):
-        return np.random.default_rng(seed).integers(100 + seed % 50, 101 + seed % 50 + kind, (128, 128), np.uint8)
+        return np.random.default_rng(seed).integers(
+            100 + seed % 50, 101 + seed % 50 + kind, (128, 128), np.uint8
+        )
 
     kinds = np.arange(40) % 2 + 1
     model = js.WaveletClassifier().fit([faint(k, i) for i, k in enumerate(kinds)], kinds)
@@ -228,7 +277,9 @@ def test_a_signal_in_the_lowest_planes_deepens_the_depth():
 @pytest.mark.parametrize("model", [js.WaveletClassifier(), js.Cascade()], ids=repr)
 def test_few_examples_and_skewed_classes(model, counts):
     chosen = [12 * kind + i for kind, count in enumerate(counts) for i in range(count)]
-    assert model.fit([ARRAYS[i] for i in chosen], KINDS[chosen]).score(TEST_ARRAYS, TEST_KINDS) >= 0.75
+    assert (
+        model.fit([ARRAYS[i] for i in chosen], KINDS[chosen]).score(TEST_ARRAYS, TEST_KINDS) >= 0.75
+    )
 
 
 @pytest.mark.parametrize("model", [js.WaveletClassifier(), js.Cascade()], ids=repr)
@@ -255,8 +306,17 @@ def test_features_refuse_files_that_lost_what_they_read():
 
 @corpus.needs_shared
 def test_one_picture_from_many_encoders_stays_together():
-    balloons = [name for name in corpus.PART_1 if name.startswith(("archives/jpylyzer_", "archives/fc_balloon"))]
-    others = ["conformance/file1.jp2", "conformance/file5.jp2", "conformance/p0_04.j2k", "conformance/subsampling_1.jp2"]
+    balloons = [
+        name
+        for name in corpus.PART_1
+        if name.startswith(("archives/jpylyzer_", "archives/fc_balloon"))
+    ]
+    others = [
+        "conformance/file1.jp2",
+        "conformance/file5.jp2",
+        "conformance/p0_04.j2k",
+        "conformance/subsampling_1.jp2",
+    ]
     others += ["geo/jpylyzer_erdas-sandiego3i_5.2.jp2", "archives/bodleian_standard_adobe_tif.jp2"]
     features = js.WaveletFeatures().fit_transform([corpus.read(name) for name in balloons + others])
     for points in (features, features / (features.std(axis=0) + 1e-6)):
@@ -264,12 +324,16 @@ def test_one_picture_from_many_encoders_stays_together():
         assert distances[:, : len(balloons)].max() < distances[:, len(balloons) :].min()
 
 
+@pytest.mark.slow
 @corpus.needs_shared
 def test_accuracy_and_calibration_on_eurosat():
     with tarfile.open(corpus.SHARED / "data" / "eurosat-3000.tar") as archive:
         members = sorted((m for m in archive if m.name.endswith(".jpg")), key=lambda m: m.name)
         sources = np.array([archive.extractfile(m).read() for m in members], object)
-    labels, held = np.array([m.name.split("/")[-2] for m in members]), np.arange(len(members)) % 5 == 0
+    labels, held = (
+        np.array([m.name.split("/")[-2] for m in members]),
+        np.arange(len(members)) % 5 == 0,
+    )
     model = js.WaveletClassifier(n_jobs=-1).fit(sources[~held], labels[~held])
     probabilities = model.predict_proba(sources[held])
     accuracy = np.mean(model.classes_[probabilities.argmax(axis=1)] == labels[held])

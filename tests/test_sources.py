@@ -34,7 +34,16 @@ def test_every_kind_of_source(path, ranges, request):
     inside = io.BytesIO(b"junk" + DATA)
     inside.seek(4)
     with path.open("rb") as file:
-        for source in (path, str(path), DATA, bytearray(DATA), memoryview(DATA), file, file, inside):
+        for source in (
+            path,
+            str(path),
+            DATA,
+            bytearray(DATA),
+            memoryview(DATA),
+            file,
+            file,
+            inside,
+        ):
             assert_array_equal(js.open(source).pixels(), PIXELS)
             js.open(source).check(decode=True)
 
@@ -53,7 +62,7 @@ def test_what_is_no_source(path, tmp_path):
         js.open(text)
     with pytest.raises(js.ReadError, match=tmp_path.name):
         js.open(tmp_path)
-    with pytest.raises(FileNotFoundError, match="gone.jp2") as caught:
+    with pytest.raises(FileNotFoundError, match=r"gone\.jp2") as caught:
         js.open(tmp_path / "gone.jp2")
     assert isinstance(caught.value, js.Error)
 
@@ -66,13 +75,14 @@ def test_a_named_pipe_does_not_hang(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change", [lambda p: p.unlink(), lambda p: p.write_bytes(DATA[:500]), lambda p: os.utime(p, (0, 0))]
+    "change",
+    [lambda p: p.unlink(), lambda p: p.write_bytes(DATA[:500]), lambda p: os.utime(p, (0, 0))],
 )
 def test_a_file_that_changes_or_vanishes_is_an_error(path, by_ranges, change):
     image = js.open(path)
     change(path)
     for call in (image.pixels, image.check, lambda: js.IntegralVolume(image)):
-        with pytest.raises(js.ReadError, match="wrong.png"):
+        with pytest.raises(js.ReadError, match=r"wrong\.png"):
             call()
 
 
@@ -81,7 +91,9 @@ def test_offsets_are_64_bit(tmp_path):
     """A 25 GB file, mostly holes: a box before the codestream, and unused bytes after each tile."""
     stream, gap = streams.parse(DATA), 3_500_000_000
     with (tmp_path / "huge.jp2").open("wb") as file:
-        file.write(DATA[: DATA.index(b"jp2c") - 4] + struct.pack(">I4sQ", 1, b"free", 16 + 5 * 10**9))
+        file.write(
+            DATA[: DATA.index(b"jp2c") - 4] + struct.pack(">I4sQ", 1, b"free", 16 + 5 * 10**9)
+        )
         file.seek(5 * 10**9, os.SEEK_CUR)
         file.write(streams.box(b"jp2c", bytes(streams.Stream(stream.segments, end=b"")), 0))
         for part in stream.parts:
@@ -96,7 +108,12 @@ def test_offsets_are_64_bit(tmp_path):
 
 def test_find(tmp_path):
     files = {"b/2.JP2": DATA, "b/10.jp2": b"", "a[1]/scan": DATA, "a[1]/x.png": b"", "c.j2k": DATA}
-    ignored = {"notes.txt": b"text", ".hidden.jp2": DATA, "__MACOSX/c.jp2": DATA, "b/Thumbs.db": b""}
+    ignored = {
+        "notes.txt": b"text",
+        ".hidden.jp2": DATA,
+        "__MACOSX/c.jp2": DATA,
+        "b/Thumbs.db": b"",
+    }
     for name, data in (files | ignored).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(data)

@@ -17,7 +17,12 @@ FILES = [js.encode(array) for array in ARRAYS]
 TEST_ARRAYS, TEST_KINDS = textures(range(4), 6, first_seed=100)
 TEST_FILES = [js.encode(array) for array in TEST_ARRAYS]
 VOLUMES = list(js.volumes(FILES))
-SMALL = {"n_positive_windows": 400, "n_negative_windows": 900, "n_test_windows": 30, "random_state": 0}
+SMALL = {
+    "n_positive_windows": 400,
+    "n_negative_windows": 900,
+    "n_test_windows": 30,
+    "random_state": 0,
+}
 
 
 def grown(growth, depth=js.FULL, count=600):
@@ -35,7 +40,9 @@ def value_at(node, window):
     resolution = 4 - int(node["level"]) if node["level"] else 0
     if node["low"] > node["high"]:
         return np.float32(VOLUMES[image].bytes_per_coefficient([zone], resolution)[0])
-    return np.float32(VOLUMES[image].significant_fraction([zone], resolution, (node["low"], node["high"]))[0])
+    return np.float32(
+        VOLUMES[image].significant_fraction([zone], resolution, (node["low"], node["high"]))[0]
+    )
 
 
 def test_votes_equal_a_plain_walk(kernel):
@@ -61,7 +68,9 @@ def test_no_node_under_n_min_is_split():
 
 
 def test_more_candidates_and_a_higher_score_give_smaller_trees():
-    sizes = [len(grown(Growth(6, k, score, 2))[0].nodes) for k, score in [(1, 1), (30, 0.05), (30, 1)]]
+    sizes = [
+        len(grown(Growth(6, k, score, 2))[0].nodes) for k, score in [(1, 1), (30, 0.05), (30, 1)]
+    ]
     assert sizes[0] > 1.5 * sizes[1] > 1.5 * sizes[2]
 
 
@@ -119,7 +128,10 @@ def plain_inefficiency(scores, truth, thresholds, goal):
         accepted.append(sample[stage] >= thresholds[stage])
         cost += goal.costs[stage] / len(truth)
     hits = np.sum(np.array(accepted) & truth)
-    quality = goal.lambda_precision * hits / max(sum(accepted), 1) + (1 - goal.lambda_precision) * hits / truth.sum()
+    quality = (
+        goal.lambda_precision * hits / max(sum(accepted), 1)
+        + (1 - goal.lambda_precision) * hits / truth.sum()
+    )
     return (1 - goal.lambda_cost) * (1 - quality) + goal.lambda_cost * cost, cost
 
 
@@ -141,12 +153,16 @@ def test_a_useless_stage_is_skipped():
     rng = np.random.default_rng(0)
     truth = rng.random(400) < 0.3
     scores = np.array([0.5 + 0 * truth, 0.1 + 0.8 * truth, rng.random(400)])
-    assert Goal(0.5, 0.1, 1, stage_costs(8)).best_thresholds(scores, truth)[1:] == pytest.approx([0.5, 0], abs=0.03)
+    assert Goal(0.5, 0.1, 1, stage_costs(8)).best_thresholds(scores, truth)[1:] == pytest.approx(
+        [0.5, 0], abs=0.03
+    )
 
 
 def test_stages_learn_from_negatives_that_passed():
     rng = np.random.default_rng(0)
-    builder = Builder(LabelledVolumes(VOLUMES, np.arange(40) % 2 == 1), 300, 100, Growth(10, 2, 0.25, 200), rng, 1)
+    builder = Builder(
+        LabelledVolumes(VOLUMES, np.arange(40) % 2 == 1), 300, 100, Growth(10, 2, 0.25, 200), rng, 1
+    )
     first = builder.build([0.3, 0.3, 0.5])[0]
     chosen = builder._passing_negatives([first], [0.7])
     assert (chosen["image"] % 2 == 0).all()
@@ -158,7 +174,9 @@ def test_stages_learn_from_negatives_that_passed():
 @pytest.mark.parametrize("retrain", [False, True])
 def test_the_papers_cascade_finds_its_class(unit, retrain):
     y = np.where(KINDS == 3, "rare", "common")
-    cascade = js.Cascade.from_paper(unit=unit, retrain=retrain, n_estimators=10, **SMALL).fit(FILES, y)
+    cascade = js.Cascade.from_paper(unit=unit, retrain=retrain, n_estimators=10, **SMALL).fit(
+        FILES, y
+    )
     found = cascade.explain(TEST_FILES)
     assert np.mean((found.label == "rare") == (TEST_KINDS == 3)) > 0.95
     assert_array_equal(found.cost, np.array([1 / 9, 4 / 9, 1])[found.stage])
@@ -173,7 +191,9 @@ def test_a_rejected_image_is_decoded_no_further(monkeypatch):
     cascade.thresholds_ = np.array([0.5, 0, 0.5])
     decoded, deepen = [], js.volume.integral.deepen
     monkeypatch.setattr(
-        js.volume.integral, "deepen", lambda *call: decoded.extend([call[2]] * len(call[0])) or deepen(*call)
+        js.volume.integral,
+        "deepen",
+        lambda *call: decoded.extend([call[2]] * len(call[0])) or deepen(*call),
     )
     stages = cascade.explain(TEST_FILES).stage
     assert set(stages) == {0, 2}
@@ -186,7 +206,9 @@ def test_the_cost_ceiling_holds_on_the_optimisation_set():
     cascade = js.Cascade.from_paper(lambda_cost=0, unit="window", n_estimators=10, **SMALL)
     cascade.fit(hard, y, optimisation=mask)
     for ceiling in (0.12, 0.3, 0.6):
-        assert cascade.set_params(max_cost=ceiling).retune().cross_validated().cost.mean() <= ceiling
+        assert (
+            cascade.set_params(max_cost=ceiling).retune().cross_validated().cost.mean() <= ceiling
+        )
     with pytest.raises(ValueError, match="cannot be met"):
         cascade.set_params(max_cost=0.1).retune()
 

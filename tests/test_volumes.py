@@ -53,7 +53,9 @@ def test_counts_across_pages(shape, kernel):
 
 
 def test_counts_when_every_coefficient_is_significant(kernel):
-    volume = js.IntegralVolume(js.encode(np.full((600, 700), 255, np.uint8), resolutions=1), js.FULL)
+    volume = js.IntegralVolume(
+        js.encode(np.full((600, 700), 255, np.uint8), resolutions=1), js.FULL
+    )
     assert_array_equal(volume.significant_fraction(random_windows(600, 700)[2:], 0, (7, 7)), 1)
 
 
@@ -109,7 +111,9 @@ def test_bytes_equal_the_packet_bodies():
 @oracles.needs_openjpeg
 def test_bytes_of_each_resolution_equal_its_packets():
     pixels, offset, tile = picture(75, 93), (3, 5), (31, 41)
-    data = oracles.opj_encode(pixels, "-n", 3, "-b", "8,8", "-t", "41,31", "-d", "5,3", "-SOP", "-EPH")
+    data = oracles.opj_encode(
+        pixels, "-n", 3, "-b", "8,8", "-t", "41,31", "-d", "5,3", "-SOP", "-EPH"
+    )
     packets = [part.body.split(b"\xff\x91")[1:] for part in streams.parse(data).parts]
     bands = oracles.analyse(pixels, 2, offset, tile)
     volume = js.IntegralVolume(data)

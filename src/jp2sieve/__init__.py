@@ -22,8 +22,8 @@ from jp2sieve.sources.finding import find
 from jp2sieve.volume.integral import IntegralVolume, volumes
 
 if TYPE_CHECKING:
-    from jp2sieve.cascade.sieve import Cascade
     from jp2sieve.cascade.pixel_stage import PixelStage
+    from jp2sieve.cascade.sieve import Cascade
     from jp2sieve.features.estimators import WaveletClassifier, WaveletFeatures
     from jp2sieve.persistence import load, save
     from jp2sieve.trees.classifier import SubwindowTrees
@@ -41,11 +41,11 @@ __all__ = [
     "LimitError",
     "MissingFileError",
     "NotJpeg2000Error",
+    "PixelStage",
     "ReadError",
     "SubwindowTrees",
     "TruncatedError",
     "UnsupportedError",
-    "PixelStage",
     "WaveletClassifier",
     "WaveletFeatures",
     "encode",

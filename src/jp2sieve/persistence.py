@@ -150,7 +150,7 @@ def _read_metadata(content: Content) -> dict[str, str]:
         raise CorruptError(content.name, "not a jp2sieve model")
     version = int(metadata["format_version"])
     if version > FORMAT_VERSION:
-        cause = f"a model in format {version}, and this jp2sieve reads up to {FORMAT_VERSION}; upgrade it"
+        cause = f"a model in format {version}, newer than {FORMAT_VERSION}; upgrade jp2sieve"
         raise UnsupportedError(content.name, cause)
     require(version >= 1, "format version")
     return metadata
@@ -183,5 +183,7 @@ def load(path: str | os.PathLike[str], models: Mapping[int, Any] | None = None) 
         raise CorruptError(content.name, f"damaged model: {error}") from error
     if unpacker.missing:
         needed = ", ".join(unpacker.missing)
-        raise UnsupportedError(content.name, f"needs your own models back: load(path, models={{{needed}}})")
+        raise UnsupportedError(
+            content.name, f"needs your own models back: load(path, models={{{needed}}})"
+        )
     return model

@@ -48,7 +48,9 @@ def map_in_threads(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def chunked(items: Iterable[Item], weigh: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:
+def chunked(
+    items: Iterable[Item], weigh: Callable[[Item], int], limit: int
+) -> Iterator[list[Item]]:
     """Consecutive items, in lists that end once they weigh `limit`."""
     chunk: list[Item] = []
     weight = 0
@@ -124,7 +126,9 @@ def run(
         return item
 
     items = (load_one(position, source) for position, source in enumerate(as_iterable(sources)))
-    chunks = chunked(items, lambda item: 0 if isinstance(item, Error) else weigh(item), chunk_weight)
+    chunks = chunked(
+        items, lambda item: 0 if isinstance(item, Error) else weigh(item), chunk_weight
+    )
     results = map_in_threads(lambda chunk: on_each_good(process, chunk), chunks, n_jobs)
     return (result for chunk in results for result in chunk)
 

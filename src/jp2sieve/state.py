@@ -17,7 +17,9 @@ def stored_array(
 ) -> NDArray[Any]:
     """The finite array under `key`. None in `shape` stands for any length but 0."""
     array = state[key]
-    require(isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == len(shape), key)
+    require(
+        isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == len(shape), key
+    )
     lengths = zip(array.shape, shape, strict=True)
     require(all(found > 0 if due is None else found == due for found, due in lengths), key)
     require(np.isfinite(array).all(), key)

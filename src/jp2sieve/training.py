@@ -16,16 +16,18 @@ from jp2sieve.image.encodings import (
     hides_its_picture,
 )
 from jp2sieve.image.image import Image
-from jp2sieve.image.pictures import Picture, Source
+from jp2sieve.image.pictures import Source
 
 
 def training_images(X: Iterable[Source], n_jobs: int | None) -> tuple[list[Image], Encodings]:
     """JPEG 2000 files as they are, and other pictures encoded like the commonest of them."""
-    items: list[Image | Picture] = list(runner.raising(over_images(X, list, 1)))
+    items = list(runner.raising(over_images(X, lambda opened: opened, 1)))
     if not items:
         raise ValueError("fit needs at least one image")
     codings = [coding_of(item) if isinstance(item, Image) else None for item in items]
-    codings = [None if coding is None or hides_its_picture(coding) else coding for coding in codings]
+    codings = [
+        None if coding is None or hides_its_picture(coding) else coding for coding in codings
+    ]
     commonest = next(iter(Encodings.of(filter(None, codings)).seen), None)
 
     def as_image(index: int) -> Image:
@@ -36,10 +38,14 @@ def training_images(X: Iterable[Source], n_jobs: int | None) -> tuple[list[Image
 
     threads = 1 if all(codings) else n_jobs
     images = list(runner.map_in_threads(as_image, range(len(items)), threads))
-    return images, Encodings.of(c or coding_of(image) for c, image in zip(codings, images, strict=True))
+    return images, Encodings.of(
+        c or coding_of(image) for c, image in zip(codings, images, strict=True)
+    )
 
 
-def assign_folds(labels: NDArray[np.intp], groups: ArrayLike | None, n_folds: int) -> NDArray[np.intp]:
+def assign_folds(
+    labels: NDArray[np.intp], groups: ArrayLike | None, n_folds: int
+) -> NDArray[np.intp]:
     """Each image's fold. Classes are spread evenly, and a group stays together.
 
     Without groups, folds are consecutive runs of each class, since neighbouring files are often

@@ -28,9 +28,9 @@ from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source
 from jp2sieve.parameters import generator, share
 from jp2sieve.state import require, stored_array
+from jp2sieve.training import assign_folds, training_images
 from jp2sieve.trees.classifier import MOST_WINDOWS, checked_growth, stored_pattern
 from jp2sieve.trees.forest import Forest
-from jp2sieve.training import assign_folds, training_images
 from jp2sieve.trees.inputs import in_batches, training_volumes
 from jp2sieve.trees.windows import corners, draw_pattern, place_on_each
 
@@ -40,7 +40,7 @@ _LEAST_GAIN = 1e-3
 
 
 class WindowExplanation(NamedTuple):
-    """Arrays of shape (n_images, n_test_windows); `windows` has 4 more: top, left, bottom, right."""
+    """Arrays of (n_images, n_test_windows). Each window is top, left, bottom and right."""
 
     windows: NDArray[np.int64]
     accepted: NDArray[np.bool_]
@@ -152,7 +152,11 @@ class PaperCascade(Cascade):
         return tags
 
     def fit(
-        self, X: Iterable[Source], y: ArrayLike, groups: ArrayLike | None = None, optimisation: ArrayLike | None = None
+        self,
+        X: Iterable[Source],
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        optimisation: ArrayLike | None = None,
     ) -> Self:
         """Build the stages on some of the images, and find the thresholds on the others.
 
@@ -185,7 +189,9 @@ class PaperCascade(Cascade):
         self.classes_, self.positive_, self.encodings_ = classes, positive, encodings
         self.stage_costs_, self.by_window_ = goal.costs, self.unit == "window"
         self.pattern_ = draw_pattern(n_test, rng)
-        self._build(Builder(learning, n_positive, n_negative, growth, rng, self.n_jobs), optimising, goal)
+        self._build(
+            Builder(learning, n_positive, n_negative, growth, rng, self.n_jobs), optimising, goal
+        )
         return self.retune()
 
     def retune(self) -> Self:
@@ -205,27 +211,42 @@ class PaperCascade(Cascade):
     def explain_windows(self, X: Iterable[Source]) -> WindowExplanation:
         """What became of each window of each image. With `unit="image"`, all share its fate."""
         check_is_fitted(self)
-        results = over_images(X, self._sieve, self.n_jobs)
+        results = over_images(X, self._passages, self.n_jobs)
         windows, outcomes = [], []
         for passage in runner.raising(results):
             windows.append(corners(place_on_each(self.pattern_, [passage.image])))
             outcomes.append(outcome(passage.scores, self.thresholds_))
         shape = len(windows), len(self.pattern_)
         accepted = np.array([np.broadcast_to(o.accepted, shape[1]) for o in outcomes], bool)
-        stage = np.array([np.broadcast_to(o.stage, shape[1]) for o in outcomes], np.intp).reshape(shape)
+        stage = np.array([np.broadcast_to(o.stage, shape[1]) for o in outcomes], np.intp).reshape(
+            shape
+        )
         return WindowExplanation(
-            np.reshape(windows, (*shape, 4)), accepted.reshape(shape), stage, self.stage_costs_[stage]
+            np.reshape(windows, (*shape, 4)),
+            accepted.reshape(shape),
+            stage,
+            self.stage_costs_[stage],
         )
 
     def cross_validated(self, max_cost: float | None = None) -> Trial:
         """How the units of the optimisation set fared; with `max_cost`, under another ceiling."""
         check_is_fitted(self)
-        scores, truth, thresholds = self.optimisation_["scores"], self.optimisation_["truth"], self.thresholds_
+        scores, truth, thresholds = (
+            self.optimisation_["scores"],
+            self.optimisation_["truth"],
+            self.thresholds_,
+        )
         if max_cost is not None:
-            thresholds = self._goal(self.stage_costs_)._replace(max_cost=max_cost).best_thresholds(scores, truth)
+            thresholds = (
+                self._goal(self.stage_costs_)
+                ._replace(max_cost=max_cost)
+                .best_thresholds(scores, truth)
+            )
         accepted, stage = outcome(scores, thresholds)
         names = self.classes_[[1 - self.positive_, self.positive_]]
-        return Trial(names[truth.astype(int)], names[accepted.astype(int)], self.stage_costs_[stage])
+        return Trial(
+            names[truth.astype(int)], names[accepted.astype(int)], self.stage_costs_[stage]
+        )
 
     def _goal(self, costs: Floats) -> Goal:
         ceiling = 1.0 if self.max_cost is None else share("max_cost", self.max_cost)
@@ -259,7 +280,9 @@ class PaperCascade(Cascade):
 
         def scores(windows: NDArray[np.void], per: int) -> Floats:
             each = runner.map_in_threads(
-                lambda forest: forest.probabilities(volumes, windows, per)[:, 1], forests, self.n_jobs
+                lambda forest: forest.probabilities(volumes, windows, per)[:, 1],
+                forests,
+                self.n_jobs,
             )
             return np.array(list(each))
 
@@ -269,11 +292,13 @@ class PaperCascade(Cascade):
         held = {"scores": scores(windows, 1), "truth": truth[windows["image"]]}
         return held | {"image_scores": scores(on_images, 1), "image_truth": truth}
 
-    def _sieve(self, items: list[Image | Picture]) -> list[_Passage | Error]:
+    def _passages(self, items: list[Image | Picture]) -> list[_Passage | Error]:
         def sieve(images: list[Image]) -> list[_Passage]:
             units = len(self.pattern_) if self.by_window_ else 1
-            passages = [_Passage(i, np.zeros((len(DEPTHS), units)), np.ones(units, bool)) for i in images]
-            for stage in np.flatnonzero(self.thresholds_):
+            passages = [
+                _Passage(i, np.zeros((len(DEPTHS), units)), np.ones(units, bool)) for i in images
+            ]
+            for stage in np.flatnonzero(self.thresholds_).tolist():
                 self._pass_stage(stage, [passage for passage in passages if passage.alive.any()])
             return passages
 
@@ -292,7 +317,7 @@ class PaperCascade(Cascade):
                 passage.alive = row >= self.thresholds_[stage]
 
     def _judge(self, items: list[Image | Picture]) -> Sequence[Verdict | Error]:
-        return [p if isinstance(p, Error) else self._verdict(p) for p in self._sieve(items)]
+        return [p if isinstance(p, Error) else self._verdict(p) for p in self._passages(items)]
 
     def _verdict(self, passage: _Passage) -> Verdict:
         accepted, stages = outcome(passage.scores, self.thresholds_)
@@ -333,18 +358,29 @@ class PaperCascade(Cascade):
         for prefix, per in {"": 1, "image_": len(self.pattern_) * self.by_window_}.items():
             if per:
                 truth = stored_array(state["held_out"], f"{prefix}truth", bool, None)
-                scores = stored_array(state["held_out"], f"{prefix}scores", float, stages, per * len(truth))
+                scores = stored_array(
+                    state["held_out"], f"{prefix}scores", float, stages, per * len(truth)
+                )
                 self.optimisation_ |= {f"{prefix}truth": truth, f"{prefix}scores": scores}
 
 
-def _split(labels: NDArray[np.intp], groups: ArrayLike | None, mask: ArrayLike | None, rng: np.random.Generator) -> NDArray[np.bool_]:
+def _split(
+    labels: NDArray[np.intp],
+    groups: ArrayLike | None,
+    mask: ArrayLike | None,
+    rng: np.random.Generator,
+) -> NDArray[np.bool_]:
     """Which images optimise."""
     if mask is None:
-        chosen = assign_folds(labels, rng.permutation(len(labels)) if groups is None else groups, 2) == 1
+        chosen = (
+            assign_folds(labels, rng.permutation(len(labels)) if groups is None else groups, 2) == 1
+        )
     else:
         chosen = np.asarray(mask)
         if chosen.dtype != bool or chosen.shape != labels.shape:
             raise ValueError("optimisation must be a boolean mask with an item for each image")
     if len(set(labels[chosen])) < 2 or len(set(labels[~chosen])) < 2:
-        raise ValueError("each class needs an image, or a group, to learn from and another to optimise on")
-    return chosen
+        raise ValueError(
+            "each class needs an image, or a group, to learn from and another to optimise on"
+        )
+    return np.asarray(chosen)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jp2sieve.cascade.thresholds import Floats, outcome, precision_and_recall, search
+from jp2sieve.cascade.thresholds import Floats, Knob, outcome, precision_and_recall, search
 from jp2sieve.image.depth import FULL, HEADERS, Depth
 from jp2sieve.trees.forest import Forest, Growth
 from jp2sieve.trees.windows import scatter
@@ -22,7 +22,7 @@ _MOST_DRAWS = 5  # sets of negative windows to look through for those that pass
 
 def stage_costs(bits: int) -> Floats:
     """The share of an image's planes that each stage needs, with the headers counted as one."""
-    return np.array([1, 1 + min(3, bits), 1 + bits]) / (1 + bits)
+    return np.array([planes / (1 + bits) for planes in (1, 1 + min(3, bits), 1 + bits)])
 
 
 class Goal(NamedTuple):
@@ -48,8 +48,8 @@ class Goal(NamedTuple):
         def inefficiency(thresholds: Floats) -> float:
             return self.inefficiency(scores, truth, thresholds)
 
-        stages = len(scores)
-        return search(inefficiency, [GRID] * stages, LEARNING_THRESHOLDS[-stages:], [0] * stages)
+        starts = LEARNING_THRESHOLDS[-len(scores) :]
+        return search(inefficiency, [Knob(GRID, start, 0) for start in starts])
 
 
 class LabelledVolumes(NamedTuple):
@@ -79,21 +79,31 @@ class Builder:
             labels = self.learning.is_positive[windows["image"]].astype(np.int32)
             forests.append(
                 Forest.grow(
-                    self.learning.volumes, depth, windows, labels, 2, self.growth, self.rng, self.n_jobs
+                    self.learning.volumes,
+                    depth,
+                    windows,
+                    labels,
+                    2,
+                    self.growth,
+                    self.rng,
+                    self.n_jobs,
                 )
             )
         return forests
 
-    def _passing_negatives(self, forests: list[Forest], thresholds: Sequence[float]) -> NDArray[np.void]:
+    def _passing_negatives(
+        self, forests: list[Forest], thresholds: Sequence[float]
+    ) -> NDArray[np.void]:
         """If too few pass, the nearest misses fill up to a half, and random ones the rest.
 
         Without the latter a stage would know a handful of images, and accept all unlike them.
         """
-        drawn, progress, passed = [], [], 0
+        drawn: list[NDArray[np.void]] = []
+        progress, passed = [], 0
         while passed < self.n_negative and len(drawn) < _MOST_DRAWS:
             drawn.append(self.learning.draw(self.n_negative, False, self.rng))
             progress.append(self._progress(drawn[-1], forests, thresholds))
-            passed += np.count_nonzero(progress[-1] == len(forests))
+            passed += int(np.count_nonzero(progress[-1] == len(forests)))
         shuffled = self.rng.permutation(len(drawn) * self.n_negative)
         furthest = shuffled[np.argsort(-np.concatenate(progress)[shuffled], kind="stable")]
         self.rng.shuffle(furthest[max(passed, self.n_negative // 2) :])

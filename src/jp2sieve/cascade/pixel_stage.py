@@ -35,7 +35,9 @@ class PixelStage(BaseEstimator):
         self.reduce = reduce
 
     def __sklearn_clone__(self) -> Self:
-        return type(self)(clone(self.model) if hasattr(self.model, "fit") else self.model, self.reduce)
+        return type(self)(
+            clone(self.model) if hasattr(self.model, "fit") else self.model, self.reduce
+        )
 
 
 def decode_batches(images: Sequence[Image], reduce: int) -> Iterator[list[Rendered]]:
@@ -48,7 +50,9 @@ def as_batch(arrays: Sequence[NDArray[Any]]) -> NDArray[Any] | list[NDArray[Any]
     return np.stack(arrays) if len({array.shape for array in arrays}) == 1 else list(arrays)
 
 
-def as_probabilities(answer: Any, count: int, classes: NDArray[Any], positive: int) -> NDArray[np.float64]:
+def as_probabilities(
+    answer: Any, count: int, classes: NDArray[Any], positive: int
+) -> NDArray[np.float64]:
     """A callable's answer for `count` images, as (count, classes)."""
     values = np.asarray(answer)
     if values.shape == (count,) and values.dtype.kind != "f":
@@ -59,7 +63,11 @@ def as_probabilities(answer: Any, count: int, classes: NDArray[Any], positive: i
     if len(classes) == 2 and values.shape in ((count,), (count, 1)):
         values = np.column_stack([1 - values, values] if positive else [values, 1 - values])
     if values.shape != (count, len(classes)):
-        raise ValueError(f"the last stage gave {values.shape} for {count} images of {len(classes)} classes")
+        raise ValueError(
+            f"the last stage gave {values.shape} for {count} images of {len(classes)} classes"
+        )
     if not ((values >= 0).all() and np.allclose(values.sum(axis=1), 1, atol=0.01)):
-        raise ValueError("the last stage must give probabilities that sum to 1; apply a softmax to logits")
+        raise ValueError(
+            "the last stage must give probabilities that sum to 1; apply a softmax to logits"
+        )
     return np.asarray(values / values.sum(axis=1, keepdims=True), np.float64)

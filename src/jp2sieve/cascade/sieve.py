@@ -10,7 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from jp2sieve import runner
 from jp2sieve.cascade.exits import STAGE_COST, ExitSearch, HeldOut, Request, in_use, log_odds
-from jp2sieve.cascade.stages import FittedPixelStage, Stage, fit_stages, stage_from_state, stage_parameter
+from jp2sieve.cascade.stages import (
+    FittedPixelStage,
+    Stage,
+    fit_stages,
+    stage_from_state,
+    stage_parameter,
+)
 from jp2sieve.cascade.thresholds import Floats
 from jp2sieve.errors import EncodingError, Error
 from jp2sieve.estimator import ImageClassifier, Verdict
@@ -146,26 +152,36 @@ class Cascade(ImageClassifier):
         return self
 
     def retune(self) -> Self:
-        """Find the thresholds again, after `set_params` changed what is asked. It needs no images."""
+        """Find the thresholds again, after `set_params` changed what is asked of them."""
         check_is_fitted(self)
-        self.thresholds_ = self._search(self.stages_, self.held_out_, len(self.classes_), self.positive_)
+        self.thresholds_ = self._search(
+            self.stages_, self.held_out_, len(self.classes_), self.positive_
+        )
         return self
 
     def _wishes(self) -> tuple[float | None, float | None]:
         min_recall = None if self.min_recall is None else share("min_recall", self.min_recall)
         if self.max_cost is not None and not self.max_cost >= STAGE_COST:
-            raise ValueError(f"max_cost={self.max_cost} cannot be met: any stage costs {STAGE_COST}")
+            raise ValueError(
+                f"max_cost={self.max_cost} cannot be met: any stage costs {STAGE_COST}"
+            )
         if min_recall == 1:
-            raise ValueError("min_recall=1 cannot be met on unseen images; ask for less, such as 0.99")
+            raise ValueError(
+                "min_recall=1 cannot be met on unseen images; ask for less, such as 0.99"
+            )
         return min_recall, self.max_cost
 
-    def _search(self, stages: Sequence[Stage], held_out: list[HeldOut], n_classes: int, positive: int) -> Floats:
+    def _search(
+        self, stages: Sequence[Stage], held_out: list[HeldOut], n_classes: int, positive: int
+    ) -> Floats:
         """(native and robust path, lower and upper threshold, stages)."""
         request = _request(stages, positive, *self._wishes())
         is_robust = [stage.depth.planes != 0 or stage.depth.full_ll for stage in stages]
         native = _thresholds(held_out[_NATIVE], n_classes, request, [True] * len(stages))
-        # The ceiling holds for files like the training set's; others cost what they must.
-        robust = _thresholds(held_out[_ROBUST], n_classes, request._replace(max_cost=None), is_robust)
+        # The ceiling holds for files like the training set's. Others cost what they must, and come
+        # as near to the recall as they can.
+        relaxed = request._replace(max_cost=None)
+        robust = _thresholds(held_out[_ROBUST], n_classes, relaxed, is_robust, strict=False)
         return np.array([native, robust])
 
     @property
@@ -175,7 +191,9 @@ class Cascade(ImageClassifier):
     @property
     def models_(self) -> dict[int, Any]:
         own = {i: getattr(stage, "model", None) for i, stage in enumerate(self.stages_)}
-        return {i: m for i, m in own.items() if m is not None and not isinstance(m, ImageClassifier)}
+        return {
+            i: m for i, m in own.items() if m is not None and not isinstance(m, ImageClassifier)
+        }
 
     def explain(self, X: Iterable[Source]) -> Explanation:
         """Predict, and tell for each image where it left and what it took.
@@ -183,9 +201,9 @@ class Cascade(ImageClassifier):
         Returns
         -------
         Explanation
-            `label` and `probabilities`, as `predict` and `predict_proba` give them; `stage`, counted
-            from 0; `cost`, in the unit of `max_cost`; and `decoded`, the share of the image's coded
-            bytes that its last stage decoded.
+            `label` and `probabilities`, as `predict` and `predict_proba` give them; `stage`,
+            counted from 0; `cost`, in the unit of `max_cost`; and `decoded`, the share of the
+            image's coded bytes that its last stage decoded.
         """
         verdicts = list(runner.raising(self.verdicts(X)))
         shape = len(verdicts), len(self.classes_)
@@ -204,7 +222,11 @@ class Cascade(ImageClassifier):
         By default under the fitted thresholds; else under the best for another cost ceiling.
         """
         check_is_fitted(self)
-        held_out, n_classes, thresholds = self.held_out_[_NATIVE], len(self.classes_), self.thresholds_[_NATIVE]
+        held_out, n_classes, thresholds = (
+            self.held_out_[_NATIVE],
+            len(self.classes_),
+            self.thresholds_[_NATIVE],
+        )
         if max_cost is not None and len(np.unique(held_out.labels)) > 1:
             request = _request(self.stages_, self.positive_, None, max_cost)
             thresholds = ExitSearch(held_out, n_classes, request).best([True] * len(self.stages_))
@@ -247,13 +269,17 @@ class Cascade(ImageClassifier):
         return [verdicts[i] for i in range(len(inputs))]
 
     def _in_line_with_exits(self, scores: Floats, lower: Floats, upper: Floats) -> Floats:
-        """Where a threshold overrules the odds, they move with it, so that `predict` is their argmax."""
-        scores = np.where(scores < lower, scores - np.maximum(lower, 0) - 1e-9, scores - np.minimum(upper, 0) + 1e-9)
+        """Odds that a threshold overrules move with it, so that `predict` is their argmax."""
+        scores = np.where(
+            scores < lower,
+            scores - np.maximum(lower, 0) - 1e-9,
+            scores - np.minimum(upper, 0) + 1e-9,
+        )
         chance = scipy.special.expit(scores)
         return np.column_stack([1 - chance, chance] if self.positive_ else [chance, 1 - chance])
 
     def _saved_parameters(self) -> dict[str, Any]:
-        return self.get_params(deep=False) | {"stages": None if self.stages is None else "fitted"}
+        return super()._saved_parameters() | {"stages": None if self.stages is None else "fitted"}
 
     def _to_state(self) -> dict[str, Any]:
         return {
@@ -267,12 +293,20 @@ class Cascade(ImageClassifier):
     def _from_state(self, state: dict[str, Any]) -> None:
         require(state["positive"] in (0, 1), "positive class")
         self.positive_, self.intake_ = int(state["positive"]), Intake.from_state(state["intake"])
-        self.stages_ = [stage_from_state(s, self.intake_, self.classes_, self.positive_) for s in state["stages"]]
-        self.thresholds_ = np.array(state["thresholds"], np.float64).reshape(2, 2, len(self.stages_))
+        self.stages_ = [
+            stage_from_state(s, self.intake_, self.classes_, self.positive_)
+            for s in state["stages"]
+        ]
+        self.thresholds_ = np.array(state["thresholds"], np.float64).reshape(
+            2, 2, len(self.stages_)
+        )
         for (lower, upper), used in zip(self.thresholds_, in_use(self.thresholds_), strict=True):
             last = np.flatnonzero(used)[-1]
             require((lower <= upper).all() and lower[last] == upper[last], "thresholds")
-        native, robust = (HeldOut.from_state(path, len(self.stages_), len(self.classes_)) for path in state["held_out"])
+        native, robust = (
+            HeldOut.from_state(path, len(self.stages_), len(self.classes_))
+            for path in state["held_out"]
+        )
         self.held_out_ = [native, robust]
         if self.stages is not None:
             self.stages = [stage_parameter(stage) for stage in self.stages_]
@@ -282,12 +316,16 @@ def _path(item: Input) -> int:
     return _NATIVE if item.is_native else _ROBUST
 
 
-def _request(stages: Sequence[Stage], positive: int, min_recall: float | None, max_cost: float | None) -> Request:
+def _request(
+    stages: Sequence[Stage], positive: int, min_recall: float | None, max_cost: float | None
+) -> Request:
     # In front of a pixel model the sieve only rejects: finding positives is that model's job.
     return Request(positive, min_recall, max_cost, not isinstance(stages[-1], FittedPixelStage))
 
 
-def _thresholds(held_out: HeldOut, n_classes: int, request: Request, usable: list[bool]) -> Floats:
+def _thresholds(
+    held_out: HeldOut, n_classes: int, request: Request, usable: list[bool], strict: bool = True
+) -> Floats:
     asked = {"min_recall": request.min_recall, "max_cost": request.max_cost}
     wish = " with ".join(f"{name}={value}" for name, value in asked.items() if value is not None)
     if len(np.unique(held_out.labels)) < 2:
@@ -299,7 +337,7 @@ def _thresholds(held_out: HeldOut, n_classes: int, request: Request, usable: lis
     search = ExitSearch(held_out, n_classes, request)
     thresholds = search.best(usable)
     forecast = search.forecast(thresholds)
-    if search.shortfall(forecast) > 0:
+    if strict and search.shortfall(forecast) > 0:
         nearest = f"a recall of {forecast.recall:.3f} at a cost of {forecast.cost:.3f}"
         raise ValueError(f"{wish} cannot be met: the nearest is {nearest}")
     return thresholds

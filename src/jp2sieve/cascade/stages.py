@@ -54,14 +54,18 @@ def _estimate(model: Any, X: Any, classes: NDArray[Any]) -> Floats:
     return probabilities
 
 
-def _cross_fit(estimator: Any, pick: Callable[[NDArray[np.intp]], Any], training: TrainingSet) -> tuple[Any, Floats]:
+def _cross_fit(
+    estimator: Any, pick: Callable[[NDArray[np.intp]], Any], training: TrainingSet
+) -> tuple[Any, Floats]:
     """(the estimator fitted on all images, its out-of-fold probabilities)."""
     y, classes = training.classes[training.labels], training.classes
     probabilities = np.full((len(y), len(classes)), 1 / len(classes))
     for fold in np.unique(training.folds):
         held, kept = np.flatnonzero(training.folds == fold), np.flatnonzero(training.folds != fold)
         if len(set(training.labels[kept])) > 1:
-            probabilities[held] = _estimate(clone(estimator).fit(pick(kept), y[kept]), pick(held), classes)
+            probabilities[held] = _estimate(
+                clone(estimator).fit(pick(kept), y[kept]), pick(held), classes
+            )
     return clone(estimator).fit(pick(np.arange(len(y))), y), probabilities
 
 
@@ -78,7 +82,9 @@ class FeatureStage:
         extractor = Extractor(training.intake, depth)
         features, decoded = extractor.describe_all(training.inputs, training.n_jobs)
         model, probabilities = _cross_fit(estimator, features.__getitem__, training)
-        return cls(extractor, model, training.classes), OutOfFold(Scored(probabilities, decoded), probabilities)
+        return cls(extractor, model, training.classes), OutOfFold(
+            Scored(probabilities, decoded), probabilities
+        )
 
     @property
     def depth(self) -> Depth:
@@ -105,16 +111,22 @@ class ImageStage:
     @classmethod
     def fit(cls, training: TrainingSet, depth: Depth, estimator: Any) -> tuple[Self, OutOfFold]:
         images = np.array([item.image for item in training.inputs], object)
-        model, probabilities = _cross_fit(clone(estimator).set_params(depth=depth), images.__getitem__, training)
+        model, probabilities = _cross_fit(
+            clone(estimator).set_params(depth=depth), images.__getitem__, training
+        )
         self = cls(depth, model)
-        return self, OutOfFold(Scored(probabilities, self.score(training.inputs).decoded), probabilities)
+        return self, OutOfFold(
+            Scored(probabilities, self.score(training.inputs).decoded), probabilities
+        )
 
     def accepts(self, item: Input) -> bool:
         return item.is_native or item.coding.encoding.lossless
 
     def score(self, items: Sequence[Input]) -> Scored:
         verdicts = list(runner.raising(self.model.verdicts([item.image for item in items])))
-        return Scored(np.array([v.probabilities for v in verdicts]), np.array([v.decoded for v in verdicts]))
+        return Scored(
+            np.array([v.probabilities for v in verdicts]), np.array([v.decoded for v in verdicts])
+        )
 
     def to_state(self) -> dict[str, Any]:
         return {"kind": "images", "depth": self.depth, "model": self.model}
@@ -140,8 +152,12 @@ class FittedPixelStage:
         samples = sum(item.image._codestream.samples for item in training.inputs)
         require_memory("the pixels of the training images", 4 * samples >> 2 * depth.reduce)
         images = [item.image for item in training.inputs]
-        pixels, spent = zip(*(r for batch in decode_batches(images, depth.reduce) for r in batch), strict=True)
-        model, probabilities = _cross_fit(stage.model, lambda rows: as_batch([pixels[i] for i in rows]), training)
+        pixels, spent = zip(
+            *(r for batch in decode_batches(images, depth.reduce) for r in batch), strict=True
+        )
+        model, probabilities = _cross_fit(
+            stage.model, lambda rows: as_batch([pixels[i] for i in rows]), training
+        )
         scored = Scored(probabilities, _shares(training.inputs, spent))
         return cls(depth, model, training.classes, positive), OutOfFold(scored, probabilities)
 
@@ -158,7 +174,9 @@ class FittedPixelStage:
                 continue
             with _USERS_MODELS:
                 answer = self.model(batch)
-            probabilities.append(as_probabilities(answer, len(rendered), self.classes, self.positive))
+            probabilities.append(
+                as_probabilities(answer, len(rendered), self.classes, self.positive)
+            )
         return Scored(np.concatenate(probabilities), _shares(items, spent))
 
     def to_state(self) -> dict[str, Any]:
@@ -166,7 +184,7 @@ class FittedPixelStage:
 
 
 def _shares(items: Sequence[Input], spent: Sequence[int]) -> Floats:
-    return np.array(spent) / np.maximum([item.image._codestream.data_bytes for item in items], 1)
+    return np.array([item.share_of(n) for item, n in zip(items, spent, strict=True)])
 
 
 def _growing_depths(last: Depth, intake: Intake, inputs: Sequence[Input]) -> list[Depth]:
@@ -177,7 +195,9 @@ def _growing_depths(last: Depth, intake: Intake, inputs: Sequence[Input]) -> lis
     return [HEADERS, *[Depth(last.planes, coarser, last.full_ll)] * bool(has_coarser), last]
 
 
-def fit_stages(specified: Any, training: TrainingSet, positive: int) -> list[tuple[Stage, OutOfFold]]:
+def fit_stages(
+    specified: Any, training: TrainingSet, positive: int
+) -> list[tuple[Stage, OutOfFold]]:
     """`specified` is the `stages` parameter of `Cascade`."""
     selection = Selection(training)
     entries = [specified] if isinstance(specified, PixelStage) else list(specified or [])
@@ -200,7 +220,9 @@ def fit_stages(specified: Any, training: TrainingSet, positive: int) -> list[tup
     return [fit(entry) for entry in entries]
 
 
-def stage_from_state(state: dict[str, Any], intake: Intake, classes: NDArray[Any], positive: int) -> Stage:
+def stage_from_state(
+    state: dict[str, Any], intake: Intake, classes: NDArray[Any], positive: int
+) -> Stage:
     kind, depth = state["kind"], checked_depth(state["depth"])
     if kind == "wavelet":
         return WaveletModel.from_state(state, intake, len(classes))

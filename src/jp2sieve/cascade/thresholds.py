@@ -34,24 +34,28 @@ def _descend(
     return best, thresholds
 
 
-def search(
-    inefficiency: Callable[[Floats], float],
-    grids: Sequence[Floats],
-    start: Sequence[float],
-    skipped: Sequence[float],
-) -> Floats:
+class Knob(NamedTuple):
+    """One threshold: the values to try, the first, and the one that turns it off."""
+
+    grid: Floats
+    start: float
+    off: float
+
+
+def search(inefficiency: Callable[[Floats], float], knobs: Sequence[Knob]) -> Floats:
     """The thresholds with the least inefficiency that changing one at a time can reach.
 
-    `skipped` has the threshold that turns each stage off. The descent cannot leave a choice of
-    stages that is only locally the best, so it starts once from every choice.
+    The descent cannot leave a choice of stages that is only locally the best, so it starts once
+    from every choice.
     """
-    choices = dict.fromkeys(itertools.product(*zip(start, skipped, strict=True)))
+    choices = dict.fromkeys(itertools.product(*((knob.start, knob.off) for knob in knobs)))
+    grids = [knob.grid for knob in knobs]
     results = [_descend(inefficiency, grids, np.array(choice, float)) for choice in choices]
     return min(results, key=lambda result: result[0])[1]
 
 
 class Outcome(NamedTuple):
-    """What thresholds do to samples: whether each is accepted, and the last stage that it enters."""
+    """For each sample: whether it is accepted, and the last stage that it enters."""
 
     accepted: NDArray[np.bool_]
     stage: NDArray[np.intp]
@@ -67,14 +71,18 @@ def outcome(scores: Floats, thresholds: Floats) -> Outcome:
     return Outcome(accepted, last)
 
 
-def precision_and_recall(accepted: NDArray[np.bool_], truth: NDArray[np.bool_]) -> tuple[float, float]:
+def precision_and_recall(
+    accepted: NDArray[np.bool_], truth: NDArray[np.bool_]
+) -> tuple[float, float]:
     """An empty selection has precision 0."""
-    hits = np.count_nonzero(accepted & truth)
-    return hits / max(np.count_nonzero(accepted), 1), hits / max(np.count_nonzero(truth), 1)
+    hits, found, there = (int(np.count_nonzero(m)) for m in (accepted & truth, accepted, truth))
+    return hits / max(found, 1), hits / max(there, 1)
 
 
 def centred(score: Floats | float, threshold: float) -> Floats:
     """Scores stretched piecewise so that they are above a half exactly where they pass."""
     above = 0.5 + 0.5 * (score - threshold) / max(1 - threshold, _TOLERANCE)
     below = 0.5 * score / max(threshold, _TOLERANCE)
-    return np.where(score >= threshold, np.maximum(above, 0.5 + 1e-9), np.minimum(below, 0.5 - 1e-9))
+    return np.where(
+        score >= threshold, np.maximum(above, 0.5 + 1e-9), np.minimum(below, 0.5 - 1e-9)
+    )

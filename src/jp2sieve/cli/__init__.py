@@ -39,7 +39,12 @@ def _show_version(is_asked: bool) -> None:
 def _options(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and the decoder in use."),
+        typer.Option(
+            "--version",
+            callback=_show_version,
+            is_eager=True,
+            help="Show the version and the decoder in use.",
+        ),
     ] = False,
 ) -> None:
     pass

@@ -55,7 +55,9 @@ def classify(
     paths: Paths,
     output: Table = None,
     report: Report = None,
-    allow_truncated: Annotated[bool, typer.Option("--allow-truncated", help="Judge cut-off files by what they hold.")] = False,
+    allow_truncated: Annotated[
+        bool, typer.Option("--allow-truncated", help="Judge cut-off files by what they hold.")
+    ] = False,
     jobs: Jobs = -1,
 ) -> None:
     """Label images, and write CSV. This is no integrity check: see `check`."""
@@ -63,7 +65,9 @@ def classify(
     check_target(report, model_file, output)
     model = _load_classifier(model_file, jobs)
     tally, failures = new_tally(model), Failures()
-    results = with_sources(images_under(paths), lambda sources: model.verdicts(sources, allow_truncated))
+    results = with_sources(
+        images_under(paths), lambda sources: model.verdicts(sources, allow_truncated)
+    )
     with table(output, COLUMNS) as write:
         for source, result in progress(results, "classified", output):
             tally.add(source, result, model.classes_)
@@ -72,7 +76,14 @@ def classify(
                 failures.note(result)
                 continue
             best = result.probabilities.argmax()
-            write(source, model.classes_[best], f"{result.probabilities[best]:.4f}", result.stage, f"{result.cost:.4f}", "")
+            write(
+                source,
+                model.classes_[best],
+                f"{result.probabilities[best]:.4f}",
+                result.stage,
+                f"{result.cost:.4f}",
+                "",
+            )
     finish_report(report, f"Classified by {Path(model_file).name}", model, tally)
     failures.finish()
 
@@ -91,24 +102,36 @@ def _examples_for(model: Any, data: str) -> list[Example]:
         if len(classes) == 2 and f"not {positive}" in classes:
             return against_the_rest(examples, positive)
     if unknown := sorted({example.label for example in examples} - set(classes)):
-        raise js.Error(data, f"has the class {unknown[0]!r}, and the model knows only {', '.join(classes)}")
+        raise js.Error(
+            data, f"has the class {unknown[0]!r}, and the model knows only {', '.join(classes)}"
+        )
     return examples
 
 
-def _cross_validate(data: str, recipe: Recipe, n_folds: int, failures: Failures) -> tuple[Any, "Tally"]:
+def _cross_validate(
+    data: str, recipe: Recipe, n_folds: int, failures: Failures
+) -> tuple[Any, "Tally"]:
     from jp2sieve.training import assign_folds
 
     examples = usable_examples(data, recipe, failures)
     classes, labels = np.unique([example.label for example in examples], return_inverse=True)
-    groups = None if examples[0].group is None else [example.group for example in examples]
+    groups = None if examples[0].group is None else [str(e.group) for e in examples]
     folds = assign_folds(labels, groups, n_folds)
     if any(len(set(labels[folds != fold])) < len(classes) for fold in folds):
-        raise js.Error(data, f"needs two {'groups' if groups else 'images'} of each class to be cross-validated")
+        raise js.Error(
+            data,
+            f"needs two {'groups' if groups else 'images'} of each class to be cross-validated",
+        )
     tally = None
     for fold in np.unique(folds):
         model = recipe.fit([e for e, own in zip(examples, folds, strict=True) if own != fold])
         tally = tally or new_tally(model)
-        score(model, [e for e, own in zip(examples, folds, strict=True) if own == fold], tally, failures)
+        score(
+            model,
+            [e for e, own in zip(examples, folds, strict=True) if own == fold],
+            tally,
+            failures,
+        )
     assert tally is not None
     return model, tally
 
@@ -119,14 +142,21 @@ def print_scores(tally: "Tally") -> None:
     names = [printable(name) for name in tally.classes]
     width = max(len("class"), *map(len, names))
     print(f"{'class':{width}}  images  precision  recall     F1")
-    for name, row, scores in zip(names, tally.confusion, class_scores(tally.confusion), strict=True):
-        print(f"{name:{width}}  {row.sum():6}  {scores.precision:9.3f}  {scores.recall:6.3f}  {scores.f1:5.3f}")
+    for name, row, scores in zip(
+        names, tally.confusion, class_scores(tally.confusion), strict=True
+    ):
+        print(
+            f"{name:{width}}  {row.sum():6}  "
+            f"{scores.precision:9.3f}  {scores.recall:6.3f}  {scores.f1:5.3f}"
+        )
     mean_cost = tally.cost / max(tally.n_images, 1)
-    print(f"accuracy {tally.accuracy:.1%} on {tally.n_images:,} images, at a mean cost of {mean_cost:.3f}")
+    print(f"accuracy {tally.accuracy:.1%} on {tally.n_images:,} images, mean cost {mean_cost:.3f}")
 
 
 def evaluate(
-    paths: Annotated[list[str], typer.Argument(metavar="[MODEL] DATA", help="DATA is as for `train`.")],
+    paths: Annotated[
+        list[str], typer.Argument(metavar="[MODEL] DATA", help="DATA is as for `train`.")
+    ],
     report: Report = None,
     folds: Annotated[int, typer.Option(min=2, help="For cross-validation.")] = 5,
     method: MethodOption = Method.CASCADE,

@@ -32,7 +32,9 @@ def _base(path: str) -> Path:
 def _plan(paths: list[str], output: Path, overwrite: bool) -> Iterator[tuple[str, Path] | Error]:
     # Listed first, as the output may lie among the inputs.
     found = [(source, _base(path)) for path in paths for source in images_under([path])]
-    is_one_file = bool(output.suffix) and not output.is_dir() and len(found) == 1 and Path(paths[0]).is_file()
+    is_one_file = (
+        bool(output.suffix) and not output.is_dir() and len(found) == 1 and Path(paths[0]).is_file()
+    )
     if is_one_file and output.suffix.lower() not in _CONTAINERS:
         raise Error(str(output), f"must be a folder, or end in {', '.join(_CONTAINERS)}")
     inputs = {os.path.realpath(source) for source, _ in found if isinstance(source, str)}
@@ -41,7 +43,9 @@ def _plan(paths: list[str], output: Path, overwrite: bool) -> Iterator[tuple[str
         if isinstance(source, Error):
             yield source
             continue
-        target = output if is_one_file else output / Path(source).relative_to(base).with_suffix(".jp2")
+        target = (
+            output if is_one_file else output / Path(source).relative_to(base).with_suffix(".jp2")
+        )
         if os.path.realpath(target) in inputs:
             yield Error(source, f"would overwrite the input {target}")
         elif target in taken:
@@ -58,7 +62,9 @@ def _convert(source: str, target: Path, options: dict[str, Any]) -> tuple[str, P
     bits = max(channel.depth for channel in item._colour.channels) if isinstance(item, Image) else 0
     try:
         container = _CONTAINERS[target.suffix.lower()]
-        data = encode(exact_pixels(item), bits=bits if bits > 8 else None, container=container, **options)
+        data = encode(
+            exact_pixels(item), bits=bits if bits > 8 else None, container=container, **options
+        )
         target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target) as partial:
             partial.write_bytes(data)
@@ -71,19 +77,32 @@ def _convert(source: str, target: Path, options: dict[str, Any]) -> tuple[str, P
 
 def convert(
     paths: Paths,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A folder, or a .jp2 or .j2k file for one image.")],
-    rate: Annotated[float | None, typer.Option(min=1, help="The compression ratio; lossless by default.")] = None,
-    resolutions: Annotated[int, typer.Option(min=1, max=33, help="One more than the wavelet levels.")] = 4,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="A folder, or a .jp2 or .j2k file for one image.")
+    ],
+    rate: Annotated[
+        float | None, typer.Option(min=1, help="The compression ratio; lossless by default.")
+    ] = None,
+    resolutions: Annotated[
+        int, typer.Option(min=1, max=33, help="One more than the wavelet levels.")
+    ] = 4,
     block_size: Annotated[int | None, typer.Option(help="The side of a code-block.")] = None,
     tile_size: Annotated[int | None, typer.Option(min=1, help="The side of a tile.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing outputs.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace existing outputs.")
+    ] = False,
     jobs: Jobs = -1,
 ) -> None:
     """Encode PNG, JPEG, TIFF or JPEG 2000 images, keeping the layout of their folders.
 
     Only pixels are carried over, not metadata.
     """
-    options = {"rate": rate, "resolutions": resolutions, "block_size": block_size, "tile_size": tile_size}
+    options = {
+        "rate": rate,
+        "resolutions": resolutions,
+        "block_size": block_size,
+        "tile_size": tile_size,
+    }
     results = runner.map_in_threads(
         lambda job: job if isinstance(job, Error) else runner.attempt(_convert, *job, options),
         list(_plan(paths, output, overwrite)),

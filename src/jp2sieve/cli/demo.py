@@ -18,7 +18,18 @@ from jp2sieve.cli.train import Recipe, against_the_rest
 from jp2sieve.sources.labels import read_examples
 
 _POSITIVE = "immunohistochemistry"
-_PHOTOGRAPHS = (_POSITIVE, "astronaut", "coffee", "chelsea", "rocket", "hubble_deep_field", "retina", "brick", "grass", "gravel")
+_PHOTOGRAPHS = (
+    _POSITIVE,
+    "astronaut",
+    "coffee",
+    "chelsea",
+    "rocket",
+    "hubble_deep_field",
+    "retina",
+    "brick",
+    "grass",
+    "gravel",
+)
 _TILE, _TILES_A_PART = 128, 40
 _TRAINING_SHARE = 0.6
 
@@ -37,7 +48,12 @@ def _write_tiles(folder: Path) -> None:
             (folder / part / name).mkdir(parents=True)
             corners = rng.integers(np.array(side.shape[:2]) - _TILE + 1, size=(_TILES_A_PART, 2))
             for i, (top, left) in enumerate(sorted(corners.tolist())):
-                jobs.append((folder / part / name / f"{name}-{i:02}.jp2", side[top : top + _TILE, left : left + _TILE]))
+                jobs.append(
+                    (
+                        folder / part / name / f"{name}-{i:02}.jp2",
+                        side[top : top + _TILE, left : left + _TILE],
+                    )
+                )
     list(runner.map_in_threads(lambda job: job[0].write_bytes(js.encode(job[1])), jobs, -1))
 
 
@@ -66,16 +82,28 @@ def _print_speed(model: Any, files: list[bytes]) -> None:
 
 
 def demo(
-    report: Annotated[Path, typer.Option(help="Where the HTML page goes.")] = Path("jp2sieve-demo.html"),
+    report: Annotated[Path, typer.Option(help="Where the HTML page goes.")] = Path(
+        "jp2sieve-demo.html"
+    ),
     method: MethodOption = Method.CASCADE,
 ) -> None:
     """Train and run a sieve on sample photographs, and time it against a full decode."""
     check_target(report)
     with tempfile.TemporaryDirectory() as folder:
-        print(f"Cutting {_TILE}-pixel tiles from {len(_PHOTOGRAPHS)} of scikit-image's photographs", flush=True)
+        print(
+            f"Cutting {_TILE}-pixel tiles from {len(_PHOTOGRAPHS)} of scikit-image's photographs",
+            flush=True,
+        )
         _write_tiles(Path(folder))
-        training, testing = (against_the_rest(read_examples(f"{folder}/{part}"), _POSITIVE) for part in ("train", "test"))
-        print(f"Training on {len(training)} tiles, to find {_POSITIVE} among {len(testing)} that overlap none of them\n", flush=True)
+        training, testing = (
+            against_the_rest(read_examples(f"{folder}/{part}"), _POSITIVE)
+            for part in ("train", "test")
+        )
+        print(
+            f"Training on {len(training)} tiles, to find {_POSITIVE} "
+            f"among {len(testing)} that overlap none of them\n",
+            flush=True,
+        )
         model = Recipe(method, _POSITIVE).fit(training)
         tally = new_tally(model)
         score(model, testing, tally, Failures())

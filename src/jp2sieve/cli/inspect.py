@@ -18,12 +18,17 @@ _CHECKED_SAMPLES = 1 << 22
 
 
 def _lines(info: Info) -> dict[str, str]:
-    depths = [f"{bits}-bit{' signed' * signed}" for bits, signed in zip(info.bit_depths, info.signed, strict=True)]
+    depths = [
+        f"{bits}-bit{' signed' * signed}"
+        for bits, signed in zip(info.bit_depths, info.signed, strict=True)
+    ]
     sampling = ", ".join(f"{across} x {down}" for down, across in info.subsampling[:4])
     return {
         "size": f"{info.width} x {info.height}",
         "components": f"{info.components}, {' and '.join(dict.fromkeys(depths))}",
-        "colour": info.colour_space + ", through a palette" * info.has_palette + ", with a colour transform" * info.colour_transform,
+        "colour": info.colour_space
+        + ", through a palette" * info.has_palette
+        + ", with a colour transform" * info.colour_transform,
         "subsampling": sampling * (set(info.subsampling) != {(1, 1)}),
         "wavelet": f"{info.wavelet}, {info.levels} levels",
         "layers": f"{info.layers}, in {info.progression} order",
@@ -49,13 +54,17 @@ def info(
             print(json.dumps({"source": image.name} | dataclasses.asdict(image.info)))
         else:
             print(printable(image.name))
-            print("\n".join(f"  {name:12}{text}" for name, text in _lines(image.info).items() if text))
+            print(
+                "\n".join(f"  {name:12}{text}" for name, text in _lines(image.info).items() if text)
+            )
     failures.finish()
 
 
 def check(
     paths: Paths,
-    decode: Annotated[bool, typer.Option("--decode", help="Also decode and test every code-block.")] = False,
+    decode: Annotated[
+        bool, typer.Option("--decode", help="Also decode and test every code-block.")
+    ] = False,
     output: Table = None,
     jobs: Jobs = -1,
 ) -> None:

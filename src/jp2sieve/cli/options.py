@@ -18,15 +18,21 @@ class Method(StrEnum):
     TREES = "trees"
 
 
-Paths = Annotated[list[str], typer.Argument(help="Images, folders or glob patterns.", show_default=False)]
+Paths = Annotated[
+    list[str], typer.Argument(help="Images, folders or glob patterns.", show_default=False)
+]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", help="Threads; -1 is every core.")]
-Table = Annotated[Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to standard output.")]
+Table = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to standard output.")
+]
 Report = Annotated[Path | None, typer.Option(help="Also write an HTML page here.")]
 MethodOption = Annotated[
     Method,
     typer.Option(help="Cascade(), WaveletClassifier, Cascade.from_paper() or SubwindowTrees."),
 ]
-Positive = Annotated[str | None, typer.Option(help="Look for this class; all others become 'not CLASS'.")]
+Positive = Annotated[
+    str | None, typer.Option(help="Look for this class; all others become 'not CLASS'.")
+]
 MinRecall = Annotated[float | None, typer.Option(help="The share of positives to find.")]
 MaxCost = Annotated[float | None, typer.Option(help="A ceiling on the mean share decoded.")]
 Seed = Annotated[int, typer.Option(help="For the random draws.")]

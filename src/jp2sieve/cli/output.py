@@ -36,7 +36,9 @@ def check_target(path: Path | None, *inputs: str | Path | None) -> None:
     if path is None:
         return
     if path.is_dir() or not path.resolve().parent.is_dir():
-        raise Error(str(path), "is a folder" if path.is_dir() else "cannot be written: no such folder")
+        raise Error(
+            str(path), "is a folder" if path.is_dir() else "cannot be written: no such folder"
+        )
     if any(path.resolve() == Path(other).resolve() for other in inputs if other is not None):
         raise Error(str(path), "is named twice, and would be overwritten")
     if path.is_file():
@@ -55,7 +57,9 @@ def table(path: Path | None, header: Sequence[str]) -> Iterator[Callable[..., No
                 file.reconfigure(encoding="utf-8", errors="surrogateescape", newline="")
         else:
             partial = stack.enter_context(replacing(path))
-            file = stack.enter_context(partial.open("w", encoding="utf-8", errors="surrogateescape", newline=""))
+            file = stack.enter_context(
+                partial.open("w", encoding="utf-8", errors="surrogateescape", newline="")
+            )
         writer, is_shown = csv.writer(file, lineterminator="\n"), file.isatty()
 
         def write(source: str, *others: object) -> None:
@@ -85,7 +89,9 @@ def progress(items: Iterable[Item], doing: str, output: Path | None) -> Iterator
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     columns = SpinnerColumn(), TextColumn(doing + " {task.completed:,.0f}"), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
         yield from bar.track(items)
 
 

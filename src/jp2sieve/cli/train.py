@@ -13,7 +13,9 @@ from jp2sieve.image.encodings import coding_of
 from jp2sieve.image.pictures import Picture
 from jp2sieve.sources.labels import Example, read_examples
 
-Data = Annotated[str, typer.Argument(help="A folder with a sub-folder for each class, or a CSV file.")]
+Data = Annotated[
+    str, typer.Argument(help="A folder with a sub-folder for each class, or a CSV file.")
+]
 
 
 class Recipe(NamedTuple):
@@ -34,7 +36,9 @@ class Recipe(NamedTuple):
             return js.Cascade.from_paper(max_cost=self.max_cost, pos_label=self.positive, **options)
         if self.max_cost is not None:
             raise ValueError("--max-cost needs --method cascade or paper")
-        return (js.SubwindowTrees if self.method == Method.TREES else js.WaveletClassifier)(**options)
+        return (js.SubwindowTrees if self.method == Method.TREES else js.WaveletClassifier)(
+            **options
+        )
 
     def fit(self, examples: list[Example]) -> Any:
         sources, labels, groups = map(list, zip(*examples, strict=True))
@@ -64,7 +68,9 @@ def usable_examples(data: str, recipe: Recipe, failures: Failures) -> list[Examp
     recipe.model()  # options that do not go together fail before any file is read
     examples, usable = read_examples(data), []
     sources = [example.source for example in examples]
-    results = over_images(sources, lambda items: [runner.attempt(try_out, i) for i in items], recipe.jobs)
+    results = over_images(
+        sources, lambda items: [runner.attempt(try_out, i) for i in items], recipe.jobs
+    )
     for example, error in zip(examples, results, strict=True):
         if error:
             failures.note(error)
@@ -72,10 +78,16 @@ def usable_examples(data: str, recipe: Recipe, failures: Failures) -> list[Examp
             usable.append(example)
     labels = sorted({example.label for example in usable})
     if len(labels) < 2:
-        raise js.Error(data, f"has readable images of {len(labels)} class(es), and training needs two")
+        raise js.Error(
+            data, f"has readable images of {len(labels)} class(es), and training needs two"
+        )
     if recipe.positive is not None and recipe.positive not in labels:
         raise js.Error(data, f"has no class {recipe.positive!r}, only {', '.join(labels)}")
-    return usable if recipe.positive is None or len(labels) == 2 else against_the_rest(usable, recipe.positive)
+    return (
+        usable
+        if recipe.positive is None or len(labels) == 2
+        else against_the_rest(usable, recipe.positive)
+    )
 
 
 def train(
@@ -94,7 +106,12 @@ def train(
     examples = usable_examples(data, recipe, failures)
     model = recipe.fit(examples)
     js.save(model, output)
-    print(printable(f"Trained on {len(examples):,} images of {len(model.classes_)} classes: {output}"))
+    print(
+        printable(f"Trained on {len(examples):,} images of {len(model.classes_)} classes: {output}")
+    )
     if isinstance(model, js.Cascade) and len((trial := model.cross_validated()).truth):
-        print(f"Held out in training: accuracy {(trial.label == trial.truth).mean():.1%} at a mean cost of {trial.cost.mean():.3f}")
+        print(
+            f"Held out in training: accuracy {(trial.label == trial.truth).mean():.1%}, "
+            f"mean cost {trial.cost.mean():.3f}"
+        )
     failures.finish()

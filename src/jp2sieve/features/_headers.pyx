@@ -58,6 +58,7 @@ def describe(Codestream codestream, tuple window, int reduce, float[:, :, ::1] f
                 sums = &all_sums[c, b, 0]
                 area = max(sums[AREA], 1.0)
                 features[c, b, 0] = <float>sqrt(sums[BYTES] / area)
-                features[c, b, 1] = <float>log(spread(sums[BYTES], sums[SQUARED_BYTES], area) + 0.005)
+                density = spread(sums[BYTES], sums[SQUARED_BYTES], area)
+                features[c, b, 1] = <float>log(density + 0.005)
                 features[c, b, 2] = <float>(sums[PLANES] / area)
                 features[c, b, 3] = <float>spread(sums[PLANES], sums[SQUARED_PLANES], area)

@@ -48,7 +48,9 @@ cdef void to_opponents(int16_t* red, int16_t* green, int16_t* blue, Py_ssize_t n
         blue[x] = r - g
 
 
-cdef void mix_into_luma(int16_t* planes, Py_ssize_t count, Py_ssize_t colours, Py_ssize_t bands) noexcept nogil:
+cdef void mix_into_luma(
+    int16_t* planes, Py_ssize_t count, Py_ssize_t colours, Py_ssize_t bands
+) noexcept nogil:
     """Texture and layout may be in any band."""
     cdef int32_t sums[SPAN]
     cdef Py_ssize_t span, first, n, band, x
@@ -77,8 +79,9 @@ cdef vectorised fill_planes(
     else:
         for p in range(3 if channels > 3 else 1):
             scale_row(pixels + p, channels, count, zero, gain, planes + p * count)
+        pixels += channels - bands
         for p in range(bands):
-            scale_row(pixels + channels - bands + p, channels, count, zero, gain, planes + (3 + p) * count)
+            scale_row(pixels + p, channels, count, zero, gain, planes + (3 + p) * count)
     if channels >= 3:
         to_opponents(planes, planes + count, planes + 2 * count, count)
     if bands:
@@ -93,8 +96,9 @@ def to_planes(const sample[:, :, ::1] pixels, float zero, float grey_level, Py_s
     cdef Py_ssize_t count = pixels.shape[0] * pixels.shape[1]
     result = np.zeros((3 + bands, pixels.shape[0], pixels.shape[1]), np.int16)
     cdef int16_t[:, :, ::1] planes = result
+    cdef float gain = UNIT / grey_level
     with nogil:
-        fill_planes(&pixels[0, 0, 0], count, pixels.shape[2], bands, zero, UNIT / grey_level, &planes[0, 0, 0])
+        fill_planes(&pixels[0, 0, 0], count, pixels.shape[2], bands, zero, gain, &planes[0, 0, 0])
     return result
 
 
@@ -109,13 +113,18 @@ def columns(bint has_chroma, Py_ssize_t bands):
         ("alignment", HARMONICS),
         ("contrast", RINGS),
     ]
-    runs = [("texture", family, f"level{level}", count) for level in range(TEXTURE_LEVELS) for family, count in per_level]
-    runs += [("layout", f"grid{GRIDS[g][1]}", "luma", GRIDS[g][1] * GRIDS[g][1] * GRIDS[g][2]) for g in range(3)]
+    runs = []
+    for level in range(TEXTURE_LEVELS):
+        runs += [("texture", family, f"level{level}", count) for family, count in per_level]
+    for g in range(3):
+        runs += [("layout", f"grid{GRIDS[g][1]}", "luma", GRIDS[g][1] * GRIDS[g][1] * GRIDS[g][2])]
     for plane in ["luma"] + others:
         runs += [("layout", "thumbnail", plane, THUMBNAIL_SIDE * THUMBNAIL_SIDE)]
-        runs += [("colour", "quantiles", plane, QUANTILES), ("colour", "gaps", plane, QUANTILES - 1)]
+        runs += [("colour", "quantiles", plane, QUANTILES)]
+        runs += [("colour", "gaps", plane, QUANTILES - 1)]
         runs += [("colour", "detail", plane, 2 * DETAIL_LEVELS)] * (plane != "luma")
-    return runs + [("colour", "histogram", "joint", LUMA_BINS * CHROMA_BINS * CHROMA_BINS)] * has_chroma
+    bins = LUMA_BINS * CHROMA_BINS * CHROMA_BINS
+    return runs + [("colour", "histogram", "joint", bins)] * has_chroma
 
 
 cdef struct Scratch:
@@ -125,7 +134,8 @@ cdef struct Scratch:
 
 
 cdef vectorised describe_planes(
-    Plane first, Py_ssize_t count, Py_ssize_t plane_step, bint has_chroma, Scratch* scratch, float* out
+    Plane first, Py_ssize_t count, Py_ssize_t plane_step, bint has_chroma,
+    Scratch* scratch, float* out,
 ) noexcept nogil:
     cdef Plane colours[3]
     cdef Plane plane = first
@@ -147,7 +157,8 @@ cdef vectorised describe_planes(
 def describe(const int16_t[:, :, :] planes, bint has_chroma, float[::1] features):
     """Fill `features` from a non-empty window of `to_planes`' result, as `columns` lists them."""
     cdef Py_ssize_t height = planes.shape[1], width = planes.shape[2]
-    cdef Py_ssize_t room = level_room(height, width), half_room = level_room(height // 2 + 1, width // 2 + 1)
+    cdef Py_ssize_t room = level_room(height, width)
+    cdef Py_ssize_t half_room = level_room(height // 2 + 1, width // 2 + 1)
     cdef Py_ssize_t floats = (FINE_SIDE + 1) * width, words = room + half_room + width + 2
     cdef float[::1] memory = np.empty(sizeof(Edges) // 4 + floats + words // 2 + 1, np.float32)
     cdef Scratch scratch
@@ -157,5 +168,6 @@ def describe(const int16_t[:, :, :] planes, bint has_chroma, float[::1] features
     scratch.pyramid.rooms[1] = scratch.pyramid.rooms[0] + room
     scratch.pyramid.line = scratch.pyramid.rooms[1] + half_room
     cdef Plane luma = Plane(<int16_t*>&planes[0, 0, 0], planes.strides[1] // 2, height, width)
+    cdef Py_ssize_t plane_step = planes.strides[0] // 2
     with nogil:
-        describe_planes(luma, planes.shape[0], planes.strides[0] // 2, has_chroma, &scratch, &features[0])
+        describe_planes(luma, planes.shape[0], plane_step, has_chroma, &scratch, &features[0])

@@ -18,13 +18,14 @@ cdef inline Py_ssize_t sampling_step(Plane plane) noexcept nogil:
 cdef float* describe_values(Plane plane, float* out) noexcept nogil:
     """The quantiles in quarters of the range, then the roots of the gaps between them."""
     cdef uint32_t counts[VALUE_BINS]
-    cdef Py_ssize_t step = sampling_step(plane), x, y, q, place = 0
+    cdef Py_ssize_t step = sampling_step(plane), x, y, q, value, place = 0
     cdef Py_ssize_t rows = (plane.height - 1) // step + 1, columns = (plane.width - 1) // step + 1
     cdef double below = 0, due
     memset(counts, 0, sizeof(counts))
     for y in range(rows):
         for x in range(columns):
-            counts[(plane.values[(y * plane.stride + x) * step] + UNIT * VALUE_BINS // 2) // UNIT] += 1
+            value = plane.values[(y * plane.stride + x) * step]
+            counts[(value + UNIT * VALUE_BINS // 2) // UNIT] += 1
     for q in range(QUANTILES):
         due = QUANTILE_SHARES[q] * rows * columns
         while below + counts[place] < due:
@@ -52,7 +53,10 @@ cdef float* describe_detail(Pyramid* pyramid, Plane base, float* out) noexcept n
         for y in range(rows):
             row = plane.values + y * step * plane.stride
             for x in range(plane.width):
-                slope = length(magnitude(row[x + 1] - row[x - 1]), magnitude(row[x + plane.stride] - row[x - plane.stride]))
+                slope = length(
+                    magnitude(row[x + 1] - row[x - 1]),
+                    magnitude(row[x + plane.stride] - row[x - plane.stride]),
+                )
                 total += slope
                 squares += <int32_t>slope * slope
         count = <double>rows * plane.width
@@ -66,13 +70,15 @@ cdef float* describe_detail(Pyramid* pyramid, Plane base, float* out) noexcept n
 cdef inline float chroma_place(int16_t value) noexcept nogil:
     """Bins are narrow near grey, where most of any picture lies."""
     cdef float distance = sqrtf(magnitude(value) / <float>(16 * UNIT))
-    return min(max(CHROMA_BINS // 2 + copysignf(distance, value), <float>0), <float>(CHROMA_BINS - 1.001))
+    cdef float place = CHROMA_BINS // 2 + copysignf(distance, value)
+    return min(max(place, <float>0), <float>(CHROMA_BINS - 1.001))
 
 
 cdef float* describe_colours(const Plane* planes, float* out) noexcept nogil:
     """Each sample is shared among the eight nearest bins, so that no bin has a hard edge."""
     cdef Py_ssize_t step = sampling_step(planes[0]), x, y, at, i, j
-    cdef Py_ssize_t rows = (planes[0].height - 1) // step + 1, columns = (planes[0].width - 1) // step + 1
+    cdef Py_ssize_t rows = (planes[0].height - 1) // step + 1
+    cdef Py_ssize_t columns = (planes[0].width - 1) // step + 1
     cdef Py_ssize_t bins = LUMA_BINS * CHROMA_BINS * CHROMA_BINS
     cdef float luma, blue, red, weight
     cdef float* corner

@@ -69,7 +69,9 @@ class WaveletFeatures(TransformerMixin, ImageEstimator):
         depth = stated_depth(self.depth)
         images, encodings = training_images(X, self.n_jobs)
         intake = Intake.of(images, encodings)
-        self.extractor_ = Extractor(intake, depth or usual_depth(intake, list(map(intake.take, images))))
+        self.extractor_ = Extractor(
+            intake, depth or usual_depth(intake, list(map(intake.take, images)))
+        )
         return self
 
     def fit_transform(self, X: Iterable[Source], y: object = None) -> Any:
@@ -88,7 +90,9 @@ class WaveletFeatures(TransformerMixin, ImageEstimator):
 
     def _describe(self, X: Iterable[Source]) -> NDArray[np.float32]:
         def describe(items: list[Image | Picture]) -> list[NDArray[np.float32] | Error]:
-            return runner.on_admitted(items, self._admit, lambda i: list(self.extractor_.describe(i).features))
+            return runner.on_admitted(
+                items, self._admit, lambda i: list(self.extractor_.describe(i).features)
+            )
 
         rows = list(runner.raising(over_images(X, describe, self.n_jobs)))
         return np.array(rows, np.float32).reshape(len(rows), self.extractor_.n_features)
@@ -117,7 +121,9 @@ class WaveletFeatures(TransformerMixin, ImageEstimator):
         return {"depth": self.depth_, "intake": self.extractor_.intake.to_state()}
 
     def _from_state(self, state: dict[str, Any]) -> None:
-        self.extractor_ = Extractor(Intake.from_state(state["intake"]), checked_depth(state["depth"]))
+        self.extractor_ = Extractor(
+            Intake.from_state(state["intake"]), checked_depth(state["depth"])
+        )
 
 
 class WaveletClassifier(ImageClassifier):
@@ -141,7 +147,9 @@ class WaveletClassifier(ImageClassifier):
     depth_ : Depth
     """
 
-    def __init__(self, depth: Depth | str = "auto", n_jobs: int | None = None, random_state: Any = 0) -> None:
+    def __init__(
+        self, depth: Depth | str = "auto", n_jobs: int | None = None, random_state: Any = 0
+    ) -> None:
         self.depth = depth
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -163,9 +171,13 @@ class WaveletClassifier(ImageClassifier):
         model = self.model_
 
         def judge(inputs: list[Input]) -> list[Verdict]:
-            return [Verdict(row, decoded=share) for row, share in zip(*model.score(inputs), strict=True)]
+            return [
+                Verdict(row, decoded=share) for row, share in zip(*model.score(inputs), strict=True)
+            ]
 
-        return runner.on_admitted(items, lambda item: _admit(model.extractor, model.accepts, item), judge)
+        return runner.on_admitted(
+            items, lambda item: _admit(model.extractor, model.accepts, item), judge
+        )
 
     def _to_state(self) -> dict[str, Any]:
         return {"intake": self.model_.extractor.intake.to_state(), "model": self.model_.to_state()}

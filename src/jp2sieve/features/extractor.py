@@ -57,7 +57,9 @@ class Extractor:
     def _header_columns(self) -> list[tuple[str, str, str, int]]:
         components = min(self.intake.encodings.seen[0].encoding.components, _HEADER_COMPONENTS)
         levels = range(self.depth.reduce + 1, self.intake.levels + 1)
-        bands = ["LL"] + [f"{orientation}{level}" for level in levels for orientation in _ORIENTATIONS]
+        bands = ["LL"] + [
+            f"{orientation}{level}" for level in levels for orientation in _ORIENTATIONS
+        ]
         self._header_shape = components, len(bands), len(_headers.STATISTICS)
         return [
             ("headers", statistic, f"component{c}_{band}", 1)
@@ -84,7 +86,10 @@ class Extractor:
         grey_planes = math.log2(item.scale.grey_level)
         # Nothing is lost to the statistics in the lowest two planes of eight.
         reach = max(self._lowest_plane_of(item), 2.5 + grey_planes) + 0.5
-        return item.coding.encoding.lossless or item.image._codestream.mean_stop_plane(self.depth.reduce) <= reach
+        return (
+            item.coding.encoding.lossless
+            or item.image._codestream.mean_stop_plane(self.depth.reduce) <= reach
+        )
 
     def refusal(self, item: Input) -> EncodingError:
         return EncodingError(item.image.name, self.intake.encodings.mismatch(item.coding))
@@ -105,7 +110,9 @@ class Extractor:
         """For a whole training set."""
         chunks = runner.chunked(items, self._weigh, 2 * _SKETCH_SAMPLES)
         with allocating(f"the features of {len(items):,} images", 8 * len(items) * self.n_features):
-            parts = list(runner.map_in_threads(self.describe, chunks, n_jobs)) or [self.describe([])]
+            parts = list(runner.map_in_threads(self.describe, chunks, n_jobs)) or [
+                self.describe([])
+            ]
             return Described(*map(np.concatenate, zip(*parts, strict=True)))
 
     def describe_windows(self, item: Input, windows: NDArray[np.int64]) -> NDArray[np.float32]:
@@ -122,18 +129,24 @@ class Extractor:
         corners[:, :2] = np.minimum(corners[:, :2], np.array(planes.shape[1:]) - 1)
         corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2] + 1)
         for (top, left, bottom, right), row in zip(corners, features, strict=True):
-            _statistics.describe(planes[:, top:bottom, left:right], self.intake.convention.has_chroma, row)
+            _statistics.describe(
+                planes[:, top:bottom, left:right], self.intake.convention.has_chroma, row
+            )
         return features
 
     def _describe_headers(self, item: Input, window: Window, row: NDArray[np.float32]) -> None:
-        _headers.describe(item.image._codestream, window, self.depth.reduce, row.reshape(self._header_shape))
+        _headers.describe(
+            item.image._codestream, window, self.depth.reduce, row.reshape(self._header_shape)
+        )
 
     def _weigh(self, item: Input) -> int:
         return item.image._codestream.samples >> 2 * self.depth.reduce
 
     def _lowest_plane_of(self, item: Input) -> int:
         """In the item's own sample units."""
-        return self.lowest_plane + round(math.log2(item.scale.grey_level / self.intake.convention.grey_level))
+        return self.lowest_plane + round(
+            math.log2(item.scale.grey_level / self.intake.convention.grey_level)
+        )
 
     def _rendering(self, item: Input) -> tuple[Rendering, int]:
         """What to decode for the item's sketch, and the bytes that getting there took."""
@@ -145,7 +158,10 @@ class Extractor:
             bits = None if bits_of(image) == 8 * small.itemsize else bits_of(image)
             data = encode(small, resolutions=max(exact_level - 1, reduce) - levels + 1, bits=bits)
             image = Image(read_content(data, image.name))
-            reduce, exact_level = min(reduce - levels, image.info.levels), max(exact_level - levels, 1)
+            reduce, exact_level = (
+                min(reduce - levels, image.info.levels),
+                max(exact_level - levels, 1),
+            )
         # Only an image of a few pixels can have none left.
         while reduce and min(image.info.height, image.info.width) < 1 << reduce:
             reduce -= 1
@@ -158,8 +174,7 @@ class Extractor:
         for batch in runner.chunked(items, self._weigh, _SKETCH_SAMPLES):
             jobs, spent = zip(*map(self._rendering, batch), strict=True)
             for item, rendered, earlier in zip(batch, render(jobs), spent, strict=True):
-                coded = max(item.image._codestream.data_bytes, 1)
-                yield self._planes(item, rendered), (earlier or rendered.decoded_bytes) / coded
+                yield self._planes(item, rendered), item.share_of(earlier or rendered.decoded_bytes)
 
     def _planes(self, item: Input, rendered: Rendered) -> NDArray[np.int16]:
         pixels: NDArray[Any] = np.ascontiguousarray(np.atleast_3d(rendered.pixels))

@@ -5,7 +5,7 @@ choose its settings, calibrate it, and give a cascade its thresholds.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -38,19 +38,27 @@ class Metric:
     scale: Features
 
     @classmethod
-    def of(cls, features: Features, families: NDArray[np.str_], weights: dict[str, float]) -> Self:
-        """`weights` shares the distance out among groups; a family's part goes by the root of its size."""
+    def of(
+        cls, features: Features, families: NDArray[np.str_], weights: Mapping[str, float]
+    ) -> Self:
+        """`weights` shares the distance among groups; within one, the roots of family sizes do."""
         spread, scale = features.std(axis=0, dtype=np.float64), np.zeros(features.shape[1])
-        members = {family: families == family for family in np.unique(families[spread > 1e-5]).tolist()}
+        members = {
+            family: families == family for family in np.unique(families[spread > 1e-5]).tolist()
+        }
         shares: dict[str, float] = {}
         for group in {family.partition("/")[0] for family in members}:
             sizes = {f: own.sum() ** 0.5 for f, own in members.items() if f.startswith(group)}
-            shares |= {f: weights.get(group, 1) * size / sum(sizes.values()) for f, size in sizes.items()}
+            shares |= {
+                f: weights.get(group, 1) * size / sum(sizes.values()) for f, size in sizes.items()
+            }
         total = max(math.fsum(shares.values()), 1e-9)
         for family, own in members.items():
             # A nearly empty bin has a tiny spread, and would drown the others in its noise.
             damped = np.hypot(spread[own], spread[own].mean() / 2)
-            scale[own] = np.sqrt(shares[family] / total / (2 * np.sum((spread[own] / damped) ** 2))) / damped
+            scale[own] = (
+                np.sqrt(shares[family] / total / (2 * np.sum((spread[own] / damped) ** 2))) / damped
+            )
         columns = np.flatnonzero(scale) if scale.any() else np.arange(1)
         mean = features.mean(axis=0, dtype=np.float64)[columns]
         scale = _UNIT_DISTANCE * scale[columns]
@@ -59,7 +67,11 @@ class Metric:
     def points(self, features: Features) -> Features:
         points = (features[:, self.columns] - self.mean) * self.scale
         lengths = np.sqrt(np.square(np.rint(points), dtype=np.float64).sum(axis=1, keepdims=True))
-        return np.asarray(np.rint(points * (_LONGEST_POINT / np.maximum(lengths, _LONGEST_POINT)).astype(np.float32)))
+        return np.asarray(
+            np.rint(
+                points * (_LONGEST_POINT / np.maximum(lengths, _LONGEST_POINT)).astype(np.float32)
+            )
+        )
 
 
 class Centres:
@@ -90,7 +102,10 @@ class Equations:
     def __init__(self, centres: Centres, n_classes: int, n_folds: int) -> None:
         size = len(centres.points)
         self.centres, self.n_classes = centres, n_classes
-        self.grams, self.targets = np.zeros((n_folds, size, size)), np.zeros((n_folds, size, n_classes))
+        self.grams, self.targets = (
+            np.zeros((n_folds, size, size)),
+            np.zeros((n_folds, size, n_classes)),
+        )
         self.penalty = centres.kernel(centres.points) + _JITTER * np.eye(size)
 
     def add(self, rows: Rows) -> Self:
@@ -105,7 +120,9 @@ class Equations:
         gram, targets = self.grams.sum(axis=0) + ridge * self.penalty, self.targets.sum(axis=0)
         if not out_of_fold:
             return _solve(gram, targets)
-        return np.array([_solve(gram - g, targets - t) for g, t in zip(self.grams, self.targets, strict=True)])
+        return np.array(
+            [_solve(gram - g, targets - t) for g, t in zip(self.grams, self.targets, strict=True)]
+        )
 
 
 def fold_scores(centres: Centres, fold_weights: Floats, rows: Rows) -> Floats:
@@ -193,7 +210,9 @@ class Head:
         columns = stored_array(state, "columns", np.int32, None)
         require(((columns >= 0) & (columns < n_features)).all(), "feature columns")
         require(0 < state["gamma"] < 1e3 and 0 < state["sharpness"] < 1e4, "kernel")
-        mean, scale = (stored_array(state, key, np.float32, len(columns)) for key in ("mean", "scale"))
+        mean, scale = (
+            stored_array(state, key, np.float32, len(columns)) for key in ("mean", "scale")
+        )
         centres = stored_array(state, "centres", np.int16, None, len(columns)).astype(np.float32)
         return cls(
             Metric(columns, mean, scale),

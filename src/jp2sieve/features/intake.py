@@ -25,6 +25,9 @@ class Input(NamedTuple):
     scale: Scale
     is_native: bool  # encoded like some of the training images
 
+    def share_of(self, decoded_bytes: int) -> float:
+        return decoded_bytes / max(self.image._codestream.data_bytes, 1)
+
 
 @dataclass(frozen=True, slots=True)
 class Intake:
@@ -57,7 +60,7 @@ class Intake:
         return self.take(encoded_as(item.name, pixels, seen))
 
     def _shows_more(self, coding: Coding, lowest_plane: int) -> bool:
-        """Whether the file has detail that all training files had lost, and that the model reads."""
+        """Whether the model would read detail in the file that all training files had lost."""
         seen = self.encodings.seen
         if any(s.encoding.lossless for s in seen) or self.encodings.covers(coding):
             return False
@@ -70,4 +73,6 @@ class Intake:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(Encodings.from_state(state["encodings"]), Convention.from_state(state["convention"]))
+        return cls(
+            Encodings.from_state(state["encodings"]), Convention.from_state(state["convention"])
+        )

@@ -17,7 +17,9 @@ cdef struct Filter:
     float centre, slope
 
 
-cdef inline Filter filter_for(Py_ssize_t place, Py_ssize_t side, Py_ssize_t source_side) noexcept nogil:
+cdef inline Filter filter_for(
+    Py_ssize_t place, Py_ssize_t side, Py_ssize_t source_side
+) noexcept nogil:
     cdef double scale = <double>source_side / side, reach = max(scale, 1.0)
     cdef double centre = (place + 0.5) * scale - 0.5
     return Filter(

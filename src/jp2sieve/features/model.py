@@ -8,7 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jp2sieve.features.extractor import Extractor
-from jp2sieve.features.head import Calibration, Centres, Equations, Features, Floats, Head, Rows, fold_scores, soft_errors
+from jp2sieve.features.head import (
+    Calibration,
+    Centres,
+    Equations,
+    Features,
+    Floats,
+    Head,
+    Rows,
+    fold_scores,
+    soft_errors,
+)
 from jp2sieve.features.intake import Input, Intake
 from jp2sieve.features.selection import Selection, Settings
 from jp2sieve.features.training_set import COVERED_RATE, N_FOLDS, TrainingSet
@@ -37,7 +47,12 @@ class _HeadFit:
     """A head on rows of features, each of which shows the training image that `images` names."""
 
     def __init__(
-        self, training: TrainingSet, extractor: Extractor, settings: Settings, features: Features, images: NDArray[np.intp]
+        self,
+        training: TrainingSet,
+        extractor: Extractor,
+        settings: Settings,
+        features: Features,
+        images: NDArray[np.intp],
     ) -> None:
         self.training, self.metric = training, settings.metric(features, extractor)
         rows, n_classes = self._rows(features, images), len(training.classes)
@@ -49,16 +64,24 @@ class _HeadFit:
         self.scores = fold_scores(self.centres, self.fold_weights, rows)
         known = training.is_testable[images]
         calibration = Calibration.of(self.scores[known], rows.labels[known])
-        self.head = Head(self.metric, self.centres, equations.solve(settings.ridge, False), calibration)
+        self.head = Head(
+            self.metric, self.centres, equations.solve(settings.ridge, False), calibration
+        )
 
     def _rows(self, features: Features, images: NDArray[np.intp]) -> Rows:
-        return Rows(self.metric.points(features), self.training.labels[images], self.training.folds[images])
+        return Rows(
+            self.metric.points(features), self.training.labels[images], self.training.folds[images]
+        )
 
     def rise_in_error(self, features: Features, images: NDArray[np.intp]) -> float:
         """Out of fold, from the first rows to other versions of those images."""
         rows = self._rows(features, images)
         scores = fold_scores(self.centres, self.fold_weights, rows)
-        return float(np.mean(soft_errors(scores, rows.labels) - soft_errors(self.scores[images], rows.labels)))
+        return float(
+            np.mean(
+                soft_errors(scores, rows.labels) - soft_errors(self.scores[images], rows.labels)
+            )
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +92,9 @@ class WaveletModel:
     covered_rate: float  # of files in other encodings, by the copies that were tried
 
     @classmethod
-    def fit(cls, training: TrainingSet, depth: Depth, selection: Selection) -> tuple[Self, OutOfFold]:
+    def fit(
+        cls, training: TrainingSet, depth: Depth, selection: Selection
+    ) -> tuple[Self, OutOfFold]:
         extractor, everyone = Extractor(training.intake, depth), np.arange(len(training.inputs))
         features, decoded = extractor.describe_all(training.inputs, training.n_jobs)
         settings = selection.settings(features, extractor)
@@ -83,13 +108,17 @@ class WaveletModel:
             return extractor.describe_all(copies, training.n_jobs).features, images
 
         if selection.can_validate and native.rise_in_error(*degraded(_PROBES)) <= _HARMLESS_RISE:
-            return cls(extractor, native.head, None, COVERED_RATE), OutOfFold(scored, scored.probabilities)
+            return cls(extractor, native.head, None, COVERED_RATE), OutOfFold(
+                scored, scored.probabilities
+            )
         copies, images = degraded(_COPIES)
         images = np.concatenate([everyone, images])
         robust = _HeadFit(training, extractor, settings, np.vstack([features, copies]), images)
         scores = np.empty_like(native.scores)
         scores[images] = robust.scores  # the last row of each image stands
-        return cls(extractor, native.head, robust.head, COVERED_RATE), OutOfFold(scored, robust.head.calibration(scores))
+        return cls(extractor, native.head, robust.head, COVERED_RATE), OutOfFold(
+            scored, robust.head.calibration(scores)
+        )
 
     @property
     def depth(self) -> Depth:
@@ -110,10 +139,17 @@ class WaveletModel:
 
     def to_state(self) -> dict[str, Any]:
         heads = [head.to_state() for head in (self.head, self.robust_head) if head is not None]
-        return {"kind": "wavelet", "depth": self.depth, "covered_rate": self.covered_rate, "heads": heads}
+        return {
+            "kind": "wavelet",
+            "depth": self.depth,
+            "covered_rate": self.covered_rate,
+            "heads": heads,
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any], intake: Intake, n_classes: int) -> Self:
         extractor = Extractor(intake, checked_depth(state["depth"]))
-        head, *robust = (Head.from_state(head, extractor.n_features, n_classes) for head in state["heads"])
+        head, *robust = (
+            Head.from_state(head, extractor.n_features, n_classes) for head in state["heads"]
+        )
         return cls(extractor, head, next(iter(robust), None), float(state["covered_rate"]))

@@ -57,16 +57,18 @@ cdef Plane smooth(Plane source, bint halve, int16_t* room, int16_t* line) noexce
     cdef const int16_t* above
     cdef const int16_t* middle
     cdef const int16_t* below
+    cdef int16_t* out
     result.height, result.width = (source.height + halve) >> halve, (source.width + halve) >> halve
     result.stride = result.width + 2 * BORDER
     result.values = room + BORDER * result.stride + BORDER
     for y in range(result.height):
         middle = source.values + y * stride
         above, below = middle - stride * (y > 0), middle + stride * (y + 1 < result.height)
+        out = result.values + y * result.stride
         if halve:
-            smooth_row(above, middle, below, 2, result.width, line, result.values + y * result.stride)
+            smooth_row(above, middle, below, 2, result.width, line, out)
         else:
-            smooth_row(above, middle, below, 1, result.width, line, result.values + y * result.stride)
+            smooth_row(above, middle, below, 1, result.width, line, out)
     cdef int16_t* first = room + BORDER * result.stride
     cdef int16_t* last = first + (result.height - 1) * result.stride
     for y in range(1, BORDER + 1):
@@ -83,11 +85,14 @@ cdef struct Pyramid:
 
 cdef Plane climb(Pyramid* pyramid, Plane base, int level) noexcept nogil:
     """Level 0 of the base, or the one after the last that was asked for."""
-    pyramid.level = smooth(pyramid.level if level else base, level > 0, pyramid.rooms[level & 1], pyramid.line)
+    cdef Plane source = pyramid.level if level else base
+    pyramid.level = smooth(source, level > 0, pyramid.rooms[level & 1], pyramid.line)
     return pyramid.level
 
 
-cdef inline float* write_roots(const uint32_t* counts, Py_ssize_t bins, double total, float* out) noexcept nogil:
+cdef inline float* write_roots(
+    const uint32_t* counts, Py_ssize_t bins, double total, float* out
+) noexcept nogil:
     """Square roots of shares: their noise is then about the same in every bin."""
     for i in range(bins):
         out[i] = <float>sqrt(counts[i] / total)

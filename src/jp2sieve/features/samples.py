@@ -46,7 +46,12 @@ def _glimpse(image: Image) -> NDArray[Any]:
     info = image.info
     reduce = min(info.levels, (min(info.height, info.width) // _SURVEYED_SIDE).bit_length())
     y, x, reach = info.height // 2, info.width // 2, 4 * _SURVEYED_SIDE << reduce
-    region = max(y - reach, 0), max(x - reach, 0), min(y + reach, info.height), min(x + reach, info.width)
+    region = (
+        max(y - reach, 0),
+        max(x - reach, 0),
+        min(y + reach, info.height),
+        min(x + reach, info.width),
+    )
     return image.pixels(reduce, region).reshape(-1, _channel_count(image))
 
 
@@ -60,7 +65,7 @@ def _is_a_picture(image: Image) -> bool:
 
 
 def _measured_scale(glimpses: list[NDArray[Any]]) -> Scale:
-    """By powers of two, so that similar data sets agree, and a 16-bit picture gets its full range."""
+    """By powers of two, so that similar data agree and a 16-bit picture gets its full range."""
     low = min(float(np.quantile(glimpse, 0.005)) for glimpse in glimpses)
     high = max(float(np.quantile(glimpse, 0.995)) for glimpse in glimpses)
     starts_at_zero = low >= 0 and high - low > high / 4
@@ -114,8 +119,8 @@ class Convention:
             return _nominal_scale(image)
         raise EncodingError(
             image.name,
-            f"has {bits}-bit samples and the model's training images had {self.bits}; it is unclear "
-            "whether their values or their ranges should agree, so convert it first",
+            f"has {bits}-bit samples and the model's training images had {self.bits}; it is "
+            "unclear whether their values or their ranges should agree, so convert it first",
         )
 
     def to_state(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Choosing the depth and the head's settings, by cross-validation on a sample of the training set."""
+"""Choosing the depth and the head's settings, by cross-validation on a sample of the images."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jp2sieve.features.extractor import Extractor
-from jp2sieve.features.head import Centres, Equations, Features, Metric, Rows, fold_scores, soft_errors
+from jp2sieve.features.head import (
+    Centres,
+    Equations,
+    Features,
+    Metric,
+    Rows,
+    fold_scores,
+    soft_errors,
+)
 from jp2sieve.features.intake import Input, Intake
 from jp2sieve.features.training_set import N_FOLDS, TrainingSet
 from jp2sieve.image.depth import Depth
@@ -47,7 +55,9 @@ _UNVALIDATED_COLOUR, _UNVALIDATED_GREY = Settings((1, 4, 0)), Settings((4, 1, 0)
 def _depth_at(intake: Intake, grey_plane: int | None, reduce: int) -> Depth:
     convention = intake.convention
     lowest = 1 if grey_plane is None else grey_plane + round(math.log2(convention.grey_level))
-    return Depth(None if lowest <= 1 else max(convention.bits - lowest + 1, 1), reduce, full_ll=True)
+    return Depth(
+        None if lowest <= 1 else max(convention.bits - lowest + 1, 1), reduce, full_ll=True
+    )
 
 
 def _typical_pixels(inputs: Sequence[Input]) -> float:
@@ -66,7 +76,7 @@ def usual_depth(intake: Intake, inputs: Sequence[Input]) -> Depth:
 
 
 def _price(error: float, cost: float) -> float:
-    """Up to a point, depth is nearly free. Past it, twice the cost must cut the error by a third."""
+    """Depth is nearly free up to a point; then twice the cost must cut the error by a third."""
     return math.log(error + _NEGLIGIBLE_ERROR) + 0.4 * math.log(max(cost, _EASY_COST)) + cost / 2
 
 
@@ -81,7 +91,7 @@ class Selection:
         self.can_validate = len(np.unique(self.labels[self.is_testable])) > 1
 
     def depth(self) -> Depth:
-        """The depth with the best mix of error and cost. Cheap ones go first, and rule out dear ones."""
+        """The best mix of error and cost. Cheap depths go first, and rule out dear ones."""
         intake = self.training.intake
         best, least = usual_depth(intake, self.inputs), math.inf
         if not self.can_validate:
@@ -92,7 +102,9 @@ class Selection:
             if _price(0, cost) >= least:
                 break
             features = extractor.describe_all(self.inputs, self.training.n_jobs).features
-            error = min(self._errors(features, extractor, Settings(w), _RIDGES[:1])[0] for w in _WEIGHTS[:2])
+            error = min(
+                self._errors(features, extractor, Settings(w), _RIDGES[:1])[0] for w in _WEIGHTS[:2]
+            )
             score = _price(error, cost)
             if score < least:
                 best, least = extractor.depth, score
@@ -101,16 +113,24 @@ class Selection:
     def settings(self, features: Features, extractor: Extractor) -> Settings:
         """`features` are those of the whole training set."""
         if not self.can_validate:
-            return _UNVALIDATED_COLOUR if extractor.intake.convention.has_chroma else _UNVALIDATED_GREY
+            return (
+                _UNVALIDATED_COLOUR if extractor.intake.convention.has_chroma else _UNVALIDATED_GREY
+            )
         features = features[self.indices]
 
         def best_of(trials: list[Settings], ridges: Sequence[float]) -> Settings:
-            errors = np.array([self._errors(features, extractor, trial, ridges) for trial in trials])
+            errors = np.array(
+                [self._errors(features, extractor, trial, ridges) for trial in trials]
+            )
             errors[0, 0] = errors[0, 0] * (1 - _LEAST_RELATIVE_GAIN) - _LEAST_GAIN
-            trial, ridge = np.unravel_index(errors.argmin(), errors.shape)
+            trial, ridge = divmod(int(errors.argmin()), len(ridges))
             return trials[trial]._replace(ridge=ridges[ridge])
 
-        best = Settings() if extractor.reads_headers else best_of(list(map(Settings, _WEIGHTS)), _RIDGES[:1])
+        best = (
+            Settings()
+            if extractor.reads_headers
+            else best_of(list(map(Settings, _WEIGHTS)), _RIDGES[:1])
+        )
         return best_of([best._replace(gamma=gamma) for gamma in _GAMMAS], _RIDGES)
 
     def _candidates(self) -> list[Depth]:
@@ -118,13 +138,15 @@ class Selection:
         coarsest = min(max(math.floor(_reduction(pixels, _SMALLEST_SKETCH)), 0), intake.levels)
         finest = min(max(math.ceil(_reduction(pixels, _LARGEST_SKETCH)), 0), coarsest)
         reductions = range(coarsest, finest - 1, -1)
-        return list(dict.fromkeys(_depth_at(intake, p, r) for r in reductions for p in _GREY_PLANES))
+        return list(
+            dict.fromkeys(_depth_at(intake, p, r) for r in reductions for p in _GREY_PLANES)
+        )
 
     def _cost(self, extractor: Extractor) -> float:
         few = self.inputs[: max(len(self.inputs) // 40, 2)]
         rates = np.array([item.coding.rate for item in few])
         decoded = extractor.describe(few).decoded * np.minimum(_LOSSLESS_RATE / rates, 1)
-        return float(decoded.mean()) + _COST_OF_ALL_PIXELS / 4**extractor.depth.reduce
+        return float(decoded.mean()) + _COST_OF_ALL_PIXELS / (1 << 2 * extractor.depth.reduce)
 
     def _errors(
         self, features: Features, extractor: Extractor, settings: Settings, ridges: Sequence[float]

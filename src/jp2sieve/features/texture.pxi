@@ -143,21 +143,24 @@ cdef float* write_edges(const uint32_t* edges, double total, float* out) noexcep
     """The spread of edge strengths, and how much the edges prefer one, two or three directions."""
     cdef uint32_t strengths[EDGE_STRENGTHS]
     cdef double weights[EDGE_DIRECTIONS]
-    cdef double all_weight = 1e-9, real, imaginary
+    cdef double all_weight = 1e-9, real, imaginary, angle
+    cdef uint32_t count
     cdef int strength, direction, harmonic
     memset(strengths, 0, sizeof(strengths))
     for direction in range(EDGE_DIRECTIONS):
         weights[direction] = 0
         for strength in range(EDGE_STRENGTHS):
-            strengths[strength] += edges[EDGE_DIRECTIONS * strength + direction]
-            weights[direction] += <double>edges[EDGE_DIRECTIONS * strength + direction] * ((1 << strength) >> 1)
+            count = edges[EDGE_DIRECTIONS * strength + direction]
+            strengths[strength] += count
+            weights[direction] += <double>count * ((1 << strength) >> 1)
         all_weight += weights[direction]
     out = write_roots(strengths, EDGE_STRENGTHS, total, out)
     for harmonic in range(HARMONICS):
         real = imaginary = 0
         for direction in range(EDGE_DIRECTIONS):
-            real += weights[direction] * cos(2 * M_PI * (harmonic + 1) * direction / EDGE_DIRECTIONS)
-            imaginary += weights[direction] * sin(2 * M_PI * (harmonic + 1) * direction / EDGE_DIRECTIONS)
+            angle = 2 * M_PI * (harmonic + 1) * direction / EDGE_DIRECTIONS
+            real += weights[direction] * cos(angle)
+            imaginary += weights[direction] * sin(angle)
         out[harmonic] = <float>sqrt(hypot(real, imaginary) / all_weight)
     return out + HARMONICS
 

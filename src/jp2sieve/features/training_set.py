@@ -49,18 +49,26 @@ class TrainingSet:
 
     def sample(self, most_images: int, most_samples: float, fewest_images: int) -> NDArray[np.intp]:
         """Indices of a class-balanced sample whose size suits the size of the images."""
-        return self._within(self.order[: max(most_images, fewest_images)], most_samples, fewest_images)
+        return self._within(
+            self.order[: max(most_images, fewest_images)], most_samples, fewest_images
+        )
 
-    def _within(self, indices: NDArray[np.intp], most_samples: float, fewest: int) -> NDArray[np.intp]:
+    def _within(
+        self, indices: NDArray[np.intp], most_samples: float, fewest: int
+    ) -> NDArray[np.intp]:
         sizes = [self.inputs[i].image._codestream.samples for i in indices]
-        return indices[: max(int(np.searchsorted(np.cumsum(sizes), most_samples, side="right")), fewest)]
+        return indices[
+            : max(int(np.searchsorted(np.cumsum(sizes), most_samples, side="right")), fewest)
+        ]
 
     @property
     def can_degrade(self) -> bool:
         """Our encoder can aim at a rate only for grey and 8-bit colour."""
         colours = (item.image._colour for item in self.inputs)
         kinds = {(len(colour.channels), colour.dtype) for colour in colours}
-        return all(pillow_takes(np.empty((1, 1, n), dtype), 8 * dtype.itemsize) for n, dtype in kinds)
+        return all(
+            pillow_takes(np.empty((1, 1, n), dtype), 8 * dtype.itemsize) for n, dtype in kinds
+        )
 
     def copies(self, most: int, most_samples: float) -> tuple[NDArray[np.intp], list[Input]]:
         """(which images, lossy copies of them). A larger number extends a smaller one."""
@@ -68,7 +76,9 @@ class TrainingSet:
         originals = self._within(turns, most_samples, len(_DEGRADATIONS))
         count = len(originals)
         missing = range(len(self._copies), count)
-        self._copies += runner.map_in_threads(lambda i: self._degrade(i, originals[i]), missing, self.n_jobs)
+        self._copies += runner.map_in_threads(
+            lambda i: self._degrade(i, originals[i]), missing, self.n_jobs
+        )
         return originals, self._copies[:count]
 
     def _degrade(self, number: int, index: int) -> Input:
@@ -79,5 +89,7 @@ class TrainingSet:
         wavelet, rate = _DEGRADATIONS[(lap + turn + self.labels[index]) % len(_DEGRADATIONS)]
         pixels = exact_pixels(item.image)
         rate_of_array = rate * 8 * pixels.itemsize / max(bits_of(item.image), 8)
-        data = encode(pixels, resolutions=self.intake.levels + 1, rate=rate_of_array, wavelet=wavelet)
+        data = encode(
+            pixels, resolutions=self.intake.levels + 1, rate=rate_of_array, wavelet=wavelet
+        )
         return item._replace(image=Image(read_content(data, item.image.name)), is_native=False)

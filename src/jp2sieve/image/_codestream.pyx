@@ -203,7 +203,7 @@ def decode_samples(list requests):
             native[i].selection.first_component = request.first_component
             native[i].selection.component_count = len(request.arrays)
             if request.stop is not None:
-                native[i].depth = j2k_depth(True, request.stop.lowest_plane, request.stop.exact_level)
+                native[i].depth = j2k_depth(True, request.stop[0], request.stop[1])
             native[i].outputs = outputs + first_output
             first_output += len(request.arrays)
         with nogil:

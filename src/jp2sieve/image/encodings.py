@@ -74,7 +74,9 @@ def coding_of(image: Image) -> Coding:
         levels=info.levels,
         block_size=info.block_size,
         block_styles=tuple(s for s in info.block_styles if s in _STYLES_THAT_COST_BYTES),
-        small_tile=min(info.tile_size) if info.tiles > 1 and min(info.tile_size) < _SMALL_TILE else 0,
+        small_tile=min(info.tile_size)
+        if info.tiles > 1 and min(info.tile_size) < _SMALL_TILE
+        else 0,
         lossless=info.wavelet == "5/3" and stop <= _LOSSLESS_STOP and not info.truncated,
     )
     coded = min(info.file_bytes, codestream.data_bytes + _USUAL_HEADER_BYTES)
@@ -179,14 +181,18 @@ class Encodings:
         return any(seen.covers(coding) for seen in self.seen)
 
     def conform(self, item: Image | Picture) -> Image:
-        """The item in one of these encodings: as it is, or re-encoded if that loses nothing more."""
+        """The item in one of these encodings: as it is, or re-encoded from exact pixels."""
         coding = coding_of(item) if isinstance(item, Image) else None
         if isinstance(item, Image) and coding and self.covers(coding):
             return item
         if coding is None or coding.encoding.lossless:
             pixels = exact_pixels(item)
             for seen in sorted(self.seen, key=lambda s: s.encoding.components != pixels.shape[2]):
-                if coding and not hides_its_picture(coding) and coding.encoding.bits != seen.encoding.bits:
+                if (
+                    coding
+                    and not hides_its_picture(coding)
+                    and coding.encoding.bits != seen.encoding.bits
+                ):
                     continue
                 image = encoded_as(item.name, with_channels(pixels, seen.encoding.components), seen)
                 if seen.covers(coding_of(image)):
@@ -198,12 +204,14 @@ class Encodings:
         seen = self.seen[0]
         differences = [
             field.replace("_", " ")
-            for field, own, known in zip(Encoding._fields, coding.encoding, seen.encoding, strict=True)
+            for field, own, known in zip(
+                Encoding._fields, coding.encoding, seen.encoding, strict=True
+            )
             if own != known
         ]
         return (
-            f"encoded unlike the model's training images (in {', '.join(differences) or 'rate'}): it "
-            f"is {coding.encoding} at {coding.rate:.1f}:1, and they were {seen.encoding} at "
+            f"encoded unlike the model's training images (in {', '.join(differences) or 'rate'}): "
+            f"it is {coding.encoding} at {coding.rate:.1f}:1, and they were {seen.encoding} at "
             f"{seen.rates[1]:.1f}:1; train on files like it"
         )
 

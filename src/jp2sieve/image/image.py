@@ -12,7 +12,14 @@ from jp2sieve.image._codestream import Codestream, decode_samples
 from jp2sieve.image.colour import Colour, read_colour
 from jp2sieve.image.depth import whole_number
 from jp2sieve.image.info import Info, describe
-from jp2sieve.image.rendering import Rendering, Stop, Window, component_request, render, zeroed_arrays
+from jp2sieve.image.rendering import (
+    Rendering,
+    Stop,
+    Window,
+    component_request,
+    render,
+    zeroed_arrays,
+)
 from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
 from jp2sieve.sources.reading import ByteSource, Content, read_content
 
@@ -103,7 +110,9 @@ class Image:
         """
         self._codestream.check(decode)
 
-    def _rendering(self, reduce: int, region: Sequence[int] | None = None, stop: Stop | None = None) -> Rendering:
+    def _rendering(
+        self, reduce: int, region: Sequence[int] | None = None, stop: Stop | None = None
+    ) -> Rendering:
         return Rendering(self._codestream, self._colour, self._on_grid(region), reduce, stop)
 
     def _on_grid(self, region: Sequence[int] | None) -> Window:

@@ -47,14 +47,22 @@ class Rendered(NamedTuple):
     decoded_bytes: int
 
 
-def zeroed_arrays(source: str, windows: list[Window], dtypes: list[np.dtype[Any]]) -> list[NDArray[Any]]:
-    layouts = [((b - t, r - le), dtype) for (t, le, b, r), dtype in zip(windows, dtypes, strict=True)]
+def zeroed_arrays(
+    source: str, windows: list[Window], dtypes: list[np.dtype[Any]]
+) -> list[NDArray[Any]]:
+    layouts = [
+        ((b - t, r - le), dtype) for (t, le, b, r), dtype in zip(windows, dtypes, strict=True)
+    ]
     with allocating(source, sum(h * w * dtype.itemsize for (h, w), dtype in layouts)):
         return [np.zeros(*layout) for layout in layouts]
 
 
 def component_request(
-    codestream: Codestream, indices: Sequence[int], window: Window, reduce: int, stop: Stop | None = None
+    codestream: Codestream,
+    indices: Sequence[int],
+    window: Window,
+    reduce: int,
+    stop: Stop | None = None,
 ) -> SampleRequest:
     """A request for consecutive components, each in an array of its own size and type."""
     components = codestream.components()
@@ -71,7 +79,9 @@ def _plan(job: Rendering) -> tuple[NDArray[Any], SampleRequest]:
     top, left, bottom, right = (-(-edge >> reduce) for edge in window)
     shape = (bottom - top, right - left, len(colour.channels))
     copies = 1 if colour.is_direct and colour.space != "CMYK" else 3
-    with allocating(codestream.name, copies * shape[0] * shape[1] * shape[2] * colour.dtype.itemsize):
+    with allocating(
+        codestream.name, copies * shape[0] * shape[1] * shape[2] * colour.dtype.itemsize
+    ):
         pixels = np.zeros(shape, colour.dtype)
     if colour.is_direct:
         planes = [pixels[..., c] for c in range(shape[2])]
@@ -85,7 +95,9 @@ def _plan(job: Rendering) -> tuple[NDArray[Any], SampleRequest]:
         min(window[2] + margin, area[2]),
         min(window[3] + margin, area[3]),
     )
-    return pixels, component_request(codestream, range(len(colour.subsampling)), wider, reduce, stop)
+    return pixels, component_request(
+        codestream, range(len(colour.subsampling)), wider, reduce, stop
+    )
 
 
 def _assemble(job: Rendering, request: SampleRequest, pixels: NDArray[Any]) -> None:
@@ -97,7 +109,8 @@ def _assemble(job: Rendering, request: SampleRequest, pixels: NDArray[Any]) -> N
         origin = job.codestream.band_window(request.window, channel.component, job.reduce)
         steps = job.colour.subsampling[channel.component]
         rows, columns = (
-            (np.arange(out.shape[axis]) - (-job.window[axis] >> job.reduce)) // steps[axis] - origin[axis]
+            (np.arange(out.shape[axis]) - (-job.window[axis] >> job.reduce)) // steps[axis]
+            - origin[axis]
             for axis in (0, 1)
         )
         for strip in job.colour.strips(out):

@@ -38,7 +38,9 @@ def _thumbnail(source: str) -> str:
     try:
         item = load(source, allow_truncated=True)
         if isinstance(item, Image):
-            halvings = (max(item.info.height, item.info.width) // (2 * _THUMBNAIL_SIDE)).bit_length()
+            halvings = (
+                max(item.info.height, item.info.width) // (2 * _THUMBNAIL_SIDE)
+            ).bit_length()
             pixels = np.atleast_3d(item.pixels(min(halvings, item.info.levels)))
             is_plain = item.info.bit_depths[0] == 8 or item.info.has_palette
         else:
@@ -49,14 +51,19 @@ def _thumbnail(source: str) -> str:
     if pixels.dtype != np.uint8 or not is_plain:
         low, high = np.quantile(pixels, [0.005, 0.995])
         pixels = (np.clip((pixels - low) / max(high - low, 1), 0, 1) * 255).astype(np.uint8)
-    picture, file = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), io.BytesIO()
+    picture, file = (
+        PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels),
+        io.BytesIO(),
+    )
     picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     picture.save(file, "JPEG", quality=85)
     return _data_url("jpeg", file.getvalue())
 
 
 def _trial_confusion(trial: Trial, classes: list[str]) -> NDArray[np.int64]:
-    return confusion_of(classes, Counter(zip(map(str, trial.truth), map(str, trial.label), strict=True)))
+    return confusion_of(
+        classes, Counter(zip(map(str, trial.truth), map(str, trial.label), strict=True))
+    )
 
 
 def _point(confusion: NDArray[np.int64], cost: float, tally: Tally) -> Point:
@@ -68,10 +75,29 @@ def _plot(curve: list[Point], measured: Point | None) -> str:
     axes = figure.subplots()
     for column, (name, colour) in enumerate([("precision", "#1f6fb2"), ("recall", "#d9730d")], 1):
         if curve:
-            axes.plot([p.cost for p in curve], [p[column] for p in curve], ("o-", "s--")[column - 1], ms=4, color=colour, label=f"{name}, held out in training")
+            axes.plot(
+                [p.cost for p in curve],
+                [p[column] for p in curve],
+                ("o-", "s--")[column - 1],
+                ms=4,
+                color=colour,
+                label=f"{name}, held out in training",
+            )
         if measured:
-            axes.plot(measured.cost, measured[column], "x+"[column - 1], ms=11, mew=2, color=colour, label=f"{name}, this run")
-    axes.set(xlabel="mean cost of an image", xlim=(0, 1.1 * axes.get_xlim()[1]), ylim=(min(axes.get_ylim()[0], 0.8), 1.02))
+            axes.plot(
+                measured.cost,
+                measured[column],
+                "x+"[column - 1],
+                ms=11,
+                mew=2,
+                color=colour,
+                label=f"{name}, this run",
+            )
+    axes.set(
+        xlabel="mean cost of an image",
+        xlim=(0, 1.1 * axes.get_xlim()[1]),
+        ylim=(min(axes.get_ylim()[0], 0.8), 1.02),
+    )
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.legend(fontsize="small")
@@ -88,13 +114,15 @@ def describe_depth(depth: Depth) -> str:
 
 
 def write_report(path: str | os.PathLike[str], title: str, model: Any, tally: Tally) -> None:
-    """Without labels in the tally, precision and confusion are those of the model's own training."""
+    """Without labels in the tally, precision and confusion come from the model's training."""
     curve, confusion = [], tally.confusion if tally.pairs else None
     measured = _point(tally.confusion, tally.cost / tally.n_images, tally) if tally.pairs else None
     if isinstance(model, Cascade) and len((fitted := model.cross_validated()).truth):
         ceilings = np.geomspace(fitted.cost.min() / 2, 1.001 * fitted.cost.max(), _CEILINGS)
         trials = [fitted, *map(model.cross_validated, ceilings.tolist())]
-        curve = sorted({_point(_trial_confusion(t, tally.classes), t.cost.mean(), tally) for t in trials})
+        curve = sorted(
+            {_point(_trial_confusion(t, tally.classes), t.cost.mean(), tally) for t in trials}
+        )
         confusion = _trial_confusion(fitted, tally.classes) if confusion is None else confusion
 
     def with_thumbnails(cases: list[Case]) -> list[tuple[Case, str]]:
@@ -109,7 +137,10 @@ def write_report(path: str | os.PathLike[str], title: str, model: Any, tally: Ta
     page = environment.get_template("page.html").render(
         title=title,
         tally=tally,
-        stages=[describe_depth(d) for d in (model.depths_ if isinstance(model, Cascade) else [model.depth_])],
+        stages=[
+            describe_depth(d)
+            for d in (model.depths_ if isinstance(model, Cascade) else [model.depth_])
+        ],
         plot=_plot(curve, measured) if curve or measured else "",
         confusion=[] if confusion is None else confusion.tolist(),
         scores=[] if confusion is None else class_scores(confusion),

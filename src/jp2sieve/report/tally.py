@@ -31,7 +31,11 @@ class Scores(NamedTuple):
 def class_scores(confusion: NDArray[np.int64]) -> list[Scores]:
     """From counts with a row for each true class."""
     hits, found, there = confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1)
-    columns = hits / np.maximum(found, 1), hits / np.maximum(there, 1), 2 * hits / np.maximum(found + there, 1)
+    columns = (
+        hits / np.maximum(found, 1),
+        hits / np.maximum(there, 1),
+        2 * hits / np.maximum(found + there, 1),
+    )
     return [Scores(*row) for row in np.column_stack(columns).tolist()]
 
 
@@ -76,7 +80,9 @@ class Tally:
     def accuracy(self) -> float:
         return float(self.confusion.trace() / max(self.pairs.total(), 1))
 
-    def add(self, source: str, result: Verdict | Error, classes: NDArray[Any], truth: str = "") -> None:
+    def add(
+        self, source: str, result: Verdict | Error, classes: NDArray[Any], truth: str = ""
+    ) -> None:
         if isinstance(result, Error):
             self.n_errors += 1
             self.errors += [result][: _SHOWN - len(self.errors)]
@@ -96,7 +102,9 @@ class Tally:
         _keep(self.doubtful, case._replace(rank=probability if is_wrong else -probability), _SHOWN)
 
     def best_hits(self) -> list[Case]:
-        return [case for label in sorted(self.hits) for case in sorted(self.hits[label], reverse=True)][:_SHOWN]
+        return [
+            case for label in sorted(self.hits) for case in sorted(self.hits[label], reverse=True)
+        ][:_SHOWN]
 
 
 def _keep(best: list[Case], case: Case, room: int) -> None:

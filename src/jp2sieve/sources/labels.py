@@ -35,7 +35,9 @@ def read_examples(path: str) -> list[Example]:
     except OSError as error:
         raise read_error(path, error) from error
     if not examples:
-        raise Error(path, "has no labelled images; expected a sub-folder for each class, or a CSV file")
+        raise Error(
+            path, "has no labelled images; expected a sub-folder for each class, or a CSV file"
+        )
     return examples
 
 
@@ -47,7 +49,11 @@ def _from_folders(root: str) -> list[Example]:
             raise Error(source, "lies outside the class folders, so it has no label")
         examples.append(Example(source, label))
     for folder in sorted(Path(root).iterdir()):
-        if folder.is_dir() and not is_hidden(folder.name) and not any(e.label == folder.name for e in examples):
+        if (
+            folder.is_dir()
+            and not is_hidden(folder.name)
+            and not any(e.label == folder.name for e in examples)
+        ):
             raise Error(str(folder), "is a class folder without images")
     return examples
 
@@ -92,11 +98,20 @@ def _cells(path: str, lines: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
         if not "".join(row).strip() or row == titles:
             continue
         if "".join(row[len(titles) :]).strip():
-            raise Error(path, f"line {line} has more cells than the header; quote a cell that holds {separator!r}")
-        found = {column: "".join(row[place : place + 1]).strip() for column, place in places.items()}
+            raise Error(
+                path,
+                f"line {line} has more cells than the header; quote cells with {separator!r}",
+            )
+        found = {
+            column: "".join(row[place : place + 1]).strip() for column, place in places.items()
+        }
         for column, cell in found.items():
             if not cell or "\n" in cell:
-                raise Error(path, f"line {line} has " + (f"an open quote in its {column}" if cell else f"no {column}"))
+                raise Error(
+                    path,
+                    f"line {line} has "
+                    + (f"an open quote in its {column}" if cell else f"no {column}"),
+                )
         yield line, found
 
 
@@ -114,8 +129,14 @@ def _from_table(path: str) -> list[Example]:
         label = re.sub(r"^'(?=[=+\-@])", "", cells["label"])  # as `classify` guards it
         example = Example(_locate(path, cells["source"]), label, cells.get("group"))
         for column, text in (("label", label), ("group", example.group or "")):
-            if (first := spellings.setdefault((column, " ".join(text.casefold().split())), text)) != text:
-                raise Error(path, f"line {line} has the {column} {text!r}, and an earlier one {first!r}; use one spelling")
+            if (
+                first := spellings.setdefault((column, " ".join(text.casefold().split())), text)
+            ) != text:
+                raise Error(
+                    path,
+                    f"line {line} has the {column} {text!r}, and an earlier one {first!r}; "
+                    "use one spelling",
+                )
         if examples.setdefault(os.path.normpath(example.source), example)[1:] != example[1:]:
             raise Error(path, f"line {line} gives {cells['source']} a second label or group")
     return list(examples.values())

@@ -64,7 +64,7 @@ class _PathRanges:
     identity: tuple[int, ...]
 
     def __call__(self, offset: int, length: int) -> bytes:
-        with open(self.path, "rb", opener=_without_blocking) as file:  # noqa: PTH123
+        with open(self.path, "rb", opener=_without_blocking) as file:
             file.seek(offset)
             data = file.read(length)
             if _identity(os.fstat(file.fileno())) != self.identity:
@@ -73,7 +73,7 @@ class _PathRanges:
 
 
 def _from_path(name: str) -> Content:
-    with open(name, "rb", buffering=0, opener=_without_blocking) as file:  # noqa: PTH123
+    with open(name, "rb", buffering=0, opener=_without_blocking) as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise ReadError(name, "cannot be read: not a regular file")

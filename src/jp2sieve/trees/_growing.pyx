@@ -18,7 +18,7 @@ cdef enum:
 
 
 cdef class Grower:
-    """`channels` has a row for each resolution to draw from: component, level, lowest and top plane.
+    """`channels` lists the resolutions to draw from: component, level, lowest and top plane.
 
     The windows and labels are reordered so that those of each leaf lie together.
     """
@@ -44,7 +44,8 @@ cdef class Grower:
         self.windows, self.spare_windows = windows, np.empty_like(windows)
         self.labels, self.spare_labels = labels, np.empty_like(labels)
         self.n_candidates, self.min_score = n_candidates, min_score
-        self.min_samples_split, self.scoring_limit, self.random = min_samples_split, scoring_limit, seed
+        self.min_samples_split, self.scoring_limit = min_samples_split, scoring_limit
+        self.random = seed
         self.values = np.empty((2, len(windows)), np.float32)
         counts = np.arange(len(windows) + 1.0)
         self.n_log_n = counts * np.log(np.maximum(counts, 1))
@@ -86,11 +87,14 @@ cdef class Grower:
                 values[first + i] = <float>answers[i]
             first += size
 
-    cdef bint draw_threshold(self, Node* node, const float* values, Py_ssize_t count) noexcept nogil:
+    cdef bint draw_threshold(
+        self, Node* node, const float* values, Py_ssize_t count
+    ) noexcept nogil:
         cdef float least = INFINITY, most = -INFINITY
         for i in range(count):
             least, most = min(least, values[i]), max(most, values[i])
-        node.threshold = <float>(least + (<double>most - least) * self.draw_below(1 << 24) / (1 << 24))
+        cdef double share = <double>self.draw_below(1 << 24) / (1 << 24)
+        node.threshold = <float>(least + (<double>most - least) * share)
         if node.threshold >= most:
             node.threshold = least
         return least < most
@@ -126,7 +130,7 @@ cdef class Grower:
     cdef const float* choose(
         self, Node* best, const Window* windows, const int32_t* labels, Py_ssize_t count
     ) noexcept nogil:
-        """The first candidate to reach the minimum score, or the best. Returns its values, or NULL."""
+        """The values of the first candidate with the minimum score, or of the best; or NULL."""
         cdef Node candidate
         cdef double score, best_score = -1
         cdef Py_ssize_t tried = 0, spare = 0
@@ -147,7 +151,9 @@ cdef class Grower:
                 break
         return &self.values[1 - spare, 0] if tried else NULL
 
-    cdef const float* choose_on_sample(self, Node* best, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef const float* choose_on_sample(
+        self, Node* best, Py_ssize_t start, Py_ssize_t count
+    ) noexcept nogil:
         """Rank the candidates on one window from each of `scoring_limit` equal runs of the node."""
         cdef Py_ssize_t i, first, place, limit = self.scoring_limit
         for i in range(limit):
@@ -155,7 +161,9 @@ cdef class Grower:
             place = start + first + self.draw_below((i + 1) * count // limit - first)
             self.spare_windows[i], self.spare_labels[i] = self.windows[place], self.labels[place]
         self.count_classes(&self.spare_labels[0], limit)
-        if self.n_present < 2 or not self.choose(best, &self.spare_windows[0], &self.spare_labels[0], limit):
+        if self.n_present < 2:
+            return NULL
+        if not self.choose(best, &self.spare_windows[0], &self.spare_labels[0], limit):
             return NULL
         self.measure(best, &self.windows[start], count, &self.values[0, 0])
         return &self.values[0, 0]
@@ -193,7 +201,8 @@ cdef class Grower:
         cdef Py_ssize_t n_windows = self.windows.shape[0]
         leaf_sizes = np.empty(n_windows, np.int32)
         cdef int32_t[::1] sizes = leaf_sizes
-        cdef int32_t[:, ::1] waiting = np.empty((n_windows, 2), np.int32)  # parent, size of its second
+        # Nodes whose second child is still to come, and the windows in it.
+        cdef int32_t[:, ::1] waiting = np.empty((n_windows, 2), np.int32)
         cdef Py_ssize_t n_nodes = 0, n_leaves = 0, depth = 0, start = 0, count = n_windows, firsts
         with nogil:
             while j2k_may_continue(&self.call.context):

@@ -19,7 +19,9 @@ cdef struct Node:
     int32_t second
 
 
-cdef inline iv_query ask(const Node* node, const Window* window, const iv_volume** volumes) noexcept nogil:
+cdef inline iv_query ask(
+    const Node* node, const Window* window, const iv_volume** volumes
+) noexcept nogil:
     cdef int64_t size = window.size
     return iv_query(
         volume=volumes[window.image],

@@ -30,7 +30,7 @@ def vote(
     cdef double values[BATCH]
     cdef Py_ssize_t walkers[BATCH]
     cdef int32_t places[BATCH]
-    cdef Py_ssize_t first = 0, tree, count, walking, i, entry, leaf
+    cdef Py_ssize_t first = 0, tree, count, walking, i, entry, leaf, leap
     cdef const Node* node
     cdef Call call = Call()
     with nogil:
@@ -55,6 +55,7 @@ def vote(
                     iv_measure(call.context.kernel, queries, count, values)
                     for i in range(count):
                         node = &nodes[places[i]]
-                        places[i] += 1 + (<float>values[i] > node.threshold) * (node.second - places[i] - 1)
+                        leap = node.second - places[i] - 1  # multiplied, as a branch would miss
+                        places[i] += 1 + leap * (<float>values[i] > node.threshold)
             first += BATCH
     call.finish("the batch")

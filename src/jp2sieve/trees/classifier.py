@@ -15,8 +15,8 @@ from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source
 from jp2sieve.parameters import checked_depth, generator, share
 from jp2sieve.state import require, stored_array
-from jp2sieve.trees.forest import Forest, Growth
 from jp2sieve.training import training_images
+from jp2sieve.trees.forest import Forest, Growth
 from jp2sieve.trees.inputs import in_batches, training_volumes
 from jp2sieve.trees.windows import draw_pattern, place_on_each, scatter
 
@@ -105,7 +105,14 @@ class SubwindowTrees(ImageClassifier):
         volumes = training_volumes(images, depth, self.n_jobs)
         windows = scatter(n_train, np.arange(len(images)), images, rng)
         self.forest_ = Forest.grow(
-            volumes, depth, windows, labels[windows["image"]], len(classes), growth, rng, self.n_jobs
+            volumes,
+            depth,
+            windows,
+            labels[windows["image"]],
+            len(classes),
+            growth,
+            rng,
+            self.n_jobs,
         )
         self.classes_, self.encodings_, self.depth_ = classes, encodings, depth
         self.pattern_ = draw_pattern(n_test, rng)
@@ -119,7 +126,9 @@ class SubwindowTrees(ImageClassifier):
                 for row, volume in zip(rows, volumes, strict=True):
                     yield Verdict(row, decoded=volume.decoded_share)
 
-        return runner.on_admitted(items, self.encodings_.conform, lambda images: list(judge(images)))
+        return runner.on_admitted(
+            items, self.encodings_.conform, lambda images: list(judge(images))
+        )
 
     def _to_state(self) -> dict[str, Any]:
         return {

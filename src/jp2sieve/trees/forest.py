@@ -41,7 +41,9 @@ def _channels(volumes: Sequence[IntegralVolume], depth: Depth) -> NDArray[np.int
     for volume in volumes:
         for component, limits in enumerate(planes_at(volume.image._codestream, depth)):
             resolutions = volume._tables.resolutions(component)
-            for number, (limit, (_, lowest, top)) in enumerate(zip(limits, resolutions, strict=True)):
+            for number, (limit, (_, lowest, top)) in enumerate(
+                zip(limits, resolutions, strict=True)
+            ):
                 level = len(resolutions) - number if number else 0
                 in_use = (lowest, top) if lowest <= top else (UNREAD, EVERY_PLANE)
                 if limit != UNREAD:
@@ -60,7 +62,7 @@ def _volume_list(volumes: Sequence[IntegralVolume]) -> VolumeList:
 
 @dataclass(frozen=True, slots=True)
 class Forest:
-    """Trees in depth-first order. Leaf l has the entries from `leaf_starts[l]` to the next start."""
+    """Trees in depth-first order. Leaf l's entries run from `leaf_starts[l]` to the next."""
 
     nodes: NDArray[np.void]
     roots: NDArray[np.int32]
@@ -85,7 +87,7 @@ class Forest:
         volume_list, channels = _volume_list(volumes), _channels(volumes, depth)
         scored = max(_SCORED_WINDOWS, _SCORED_PER_CLASS * n_classes)
 
-        def grow_tree(seed: int) -> Self:
+        def grow_tree(seed: int) -> Forest:
             ordered = labels.astype(np.int32)
             nodes = np.zeros(2 * len(windows), NODE)
             n_nodes, leaf_sizes = Grower(
@@ -107,7 +109,7 @@ class Forest:
         return cls._join(list(map_in_threads(grow_tree, seeds, n_jobs)))
 
     @classmethod
-    def _join(cls, trees: list[Self]) -> Self:
+    def _join(cls, trees: list["Forest"]) -> Self:
         roots, starts, n_nodes, n_leaves, n_entries = [], [np.zeros(1, np.int32)], 0, 0, 0
         for tree in trees:
             roots.append(n_nodes)
@@ -154,7 +156,9 @@ class Forest:
         second, places = nodes["second"], np.arange(len(nodes))
         is_child = (second > places + 1) & (second < len(nodes))
         require(np.where(second < 0, ~second < len(starts) - 1, is_child).all(), "tree nodes")
-        require(((nodes["top"] <= nodes["bottom"]) & (nodes["left"] <= nodes["right"])).all(), "zones")
+        require(
+            ((nodes["top"] <= nodes["bottom"]) & (nodes["left"] <= nodes["right"])).all(), "zones"
+        )
         require(((roots >= 0) & (roots < len(nodes))).all(), "tree roots")
         require(starts[0] == 0 and starts[-1] == len(classes), "leaves")
         require((starts[:-1] < starts[1:]).all(), "leaves")

@@ -16,7 +16,9 @@ from jp2sieve.volume.integral import (
 )
 
 
-def training_volumes(images: Sequence[Image], depth: Depth, n_jobs: int | None) -> list[IntegralVolume]:
+def training_volumes(
+    images: Sequence[Image], depth: Depth, n_jobs: int | None
+) -> list[IntegralVolume]:
     """Trees ask about any image at any time, so all volumes are held at once."""
     held, nbytes = [], 0
     for volume in volumes(images, depth, n_jobs):
@@ -26,7 +28,9 @@ def training_volumes(images: Sequence[Image], depth: Depth, n_jobs: int | None) 
     return held
 
 
-def in_batches(images: Sequence[Image], depth: Depth) -> Iterator[tuple[slice, Sequence[IntegralVolume]]]:
+def in_batches(
+    images: Sequence[Image], depth: Depth
+) -> Iterator[tuple[slice, Sequence[IntegralVolume]]]:
     """Slices of the images with their volumes, few enough at a time to stay in the cache."""
     end = 0
     for batch in runner.chunked(images, weigh, BATCH_SAMPLES):

@@ -40,7 +40,7 @@ cdef extern from "volume.h" nogil:
         int32_t top, left, bottom, right
         iv_feature feature
 
-    iv_volume* iv_new(j2k_context*, const j2k_index*, const int32_t* depths, const iv_volume* parent)
+    iv_volume* iv_new(j2k_context*, const j2k_index*, const int32_t*, const iv_volume* parent)
     void iv_free(iv_volume* volume)
     bint iv_fill(j2k_context* ctx, iv_volume** volumes, size_t count)
     bint iv_decode_only(j2k_context* ctx, iv_volume** volumes, size_t count)

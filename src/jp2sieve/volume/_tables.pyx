@@ -84,7 +84,8 @@ cdef class VolumeList:
 
     def __cinit__(self, tables):
         self.owners = tuple(tables)
-        self.addresses = np.array([<size_t>(<Tables?>t).volume for t in self.owners] + [0], np.uintp)
+        addresses = [<size_t>(<Tables?>owner).volume for owner in self.owners]
+        self.addresses = np.array(addresses or [0], np.uintp)
         self.items = <const iv_volume**>&self.addresses[0]
 
 
@@ -95,10 +96,11 @@ cdef Tables lay_out(Call call, Codestream codestream, Tables parent, depth):
     cdef int r, known, plane
     cdef bint is_deeper = False
     cdef list planes = []
+    cdef const iv_volume* lender = NULL if parent is None else parent.volume
     for c in range(codestream.info.component_count):
         component = &codestream.info.components[c]
         for r in range(component.levels + 1):
-            known = IV_UNREAD if parent is None else parent.volume.components[c].resolutions[r].depth
+            known = lender.components[c].resolutions[r].depth if lender else IV_UNREAD
             plane = lowest_plane(depth, component, r)
             is_deeper |= plane < known
             planes.append(min(plane, known))
@@ -106,7 +108,6 @@ cdef Tables lay_out(Call call, Codestream codestream, Tables parent, depth):
         return parent
 
     cdef const int32_t[::1] depths = np.array(planes, np.int32)
-    cdef const iv_volume* lender = NULL if parent is None else parent.volume
     cdef uint64_t memory_before = call.context.memory_left
     cdef Tables tables = Tables()
     tables.codestream = codestream

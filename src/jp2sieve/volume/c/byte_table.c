@@ -40,7 +40,8 @@ bool iv_lay_out_bytes(j2k_context *ctx, iv_byte_table *table) {
 }
 
 void iv_add_patch(iv_byte_table *table, const iv_byte_patch *patch) {
-    const uint64_t density = (uint64_t)(int64_t)(patch->bytes / (table->unit * (double)patch->coefficients));
+    const uint64_t density =
+        (uint64_t)(int64_t)(patch->bytes / (table->unit * (double)patch->coefficients));
     const iv_byte_tick *across = table->ticks[0], *down = table->ticks[1];
     for (size_t y = down[patch->rect.y0].cell; y <= down[patch->rect.y1 - 1].cell; y++)
         for (size_t x = across[patch->rect.x0].cell; x <= across[patch->rect.x1 - 1].cell; x++)
@@ -74,10 +75,11 @@ void iv_sum_bytes(iv_byte_table *table) {
             const iv_byte_cell *above = cell - across;
             cell->corner = iv_interpolate(above, none, height);
             cell->column[0] = above->column[0] + height.odd * above->density[1];
-            cell->column[1] = above->column[1] + height.even * above->density[0] +
-                              height.odd * above->density[2];
+            cell->column[1] =
+                above->column[1] + height.even * above->density[0] + height.odd * above->density[2];
         }
-        /* From the right, where a tick leads straight to the previous edge; then summed rightwards. */
+        /* From the right, where a tick leads straight to the previous edge; then summed rightwards.
+         */
         for (uint32_t x = columns[table->lengths[0]].edge; x > 0; x = columns[x - 1].edge) {
             iv_byte_cell *cell = first + columns[x].cell;
             const iv_parities width = cell_before(columns, x);

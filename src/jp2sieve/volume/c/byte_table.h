@@ -12,9 +12,9 @@
 #include "j2k.h"
 
 typedef struct {
-    uint64_t corner;    /* all above and to the left of the cell */
-    uint64_t column[2]; /* above the cell, for each even or odd column */
-    uint64_t row[2];    /* left of the cell, for each even or odd row */
+    uint64_t corner;     /* all above and to the left of the cell */
+    uint64_t column[2];  /* above the cell, for each even or odd column */
+    uint64_t row[2];     /* left of the cell, for each even or odd row */
     uint64_t density[3]; /* HL, LH, HH */
 } iv_byte_cell;
 
@@ -66,12 +66,16 @@ static inline uint64_t iv_interpolate(const iv_byte_cell *cell, iv_parities x, i
 static inline double iv_bytes_in(const iv_byte_table *table, j2k_rect rect) {
     const iv_byte_tick x0 = table->ticks[0][rect.x0], x1 = table->ticks[0][rect.x1];
     const iv_byte_tick y0 = table->ticks[1][rect.y0], y1 = table->ticks[1][rect.y1];
-    const iv_parities left = iv_count_parities(x0.edge, rect.x0), right = iv_count_parities(x1.edge, rect.x1);
-    const iv_parities top = iv_count_parities(y0.edge, rect.y0), bottom = iv_count_parities(y1.edge, rect.y1);
+    const iv_parities left = iv_count_parities(x0.edge, rect.x0),
+                      right = iv_count_parities(x1.edge, rect.x1);
+    const iv_parities top = iv_count_parities(y0.edge, rect.y0),
+                      bottom = iv_count_parities(y1.edge, rect.y1);
     const iv_byte_cell *upper = table->cells + (size_t)y0.cell * table->cell_counts[0];
     const iv_byte_cell *lower = table->cells + (size_t)y1.cell * table->cell_counts[0];
-    const uint64_t sum = iv_interpolate(upper + x0.cell, left, top) - iv_interpolate(upper + x1.cell, right, top) -
-                         iv_interpolate(lower + x0.cell, left, bottom) + iv_interpolate(lower + x1.cell, right, bottom);
+    const uint64_t sum = iv_interpolate(upper + x0.cell, left, top) -
+                         iv_interpolate(upper + x1.cell, right, top) -
+                         iv_interpolate(lower + x0.cell, left, bottom) +
+                         iv_interpolate(lower + x1.cell, right, bottom);
     return (double)(int64_t)sum * table->unit;
 }
 

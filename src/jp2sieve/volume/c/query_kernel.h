@@ -28,7 +28,8 @@ J2K_INLINE corner locate_corner(const iv_count_table *table, size_t x, size_t y,
     const size_t planes = table->planes, page_x = x / IV_PAGE, page_y = y / IV_PAGE;
     const size_t cell = y / IV_CELL * iv_cells_along(table->width) + x / IV_CELL;
     /* Picked from arrays, because a branch on a random position would be mispredicted. */
-    const uint32_t *const tops[2] = {zeros, table->top_edges}, *const lefts[2] = {zeros, table->left_edges};
+    const uint32_t *const tops[2] = {zeros, table->top_edges}, *const lefts[2] = {
+                                                                   zeros, table->left_edges};
     const size_t top = (((page_y - 1) * table->width + x) * planes + plane) * (page_y > 0);
     const size_t left = (((page_x - 1) * table->height + y) * planes + plane) * (page_x > 0);
     return (corner){table->cells + cell * planes + plane, tops[page_y > 0] + top,
@@ -61,7 +62,8 @@ static bool locate(const iv_count_table *table, j2k_rect rect, iv_feature featur
 #define COLUMN_MASK(n) {{FIFTEEN(LOW_BITS, n)}, {FIFTEEN(BYTE_BEFORE, n)}, {0}, 0}
 #define ROW_MASK(n) {{FIFTEEN(WORD_BEFORE, n)}, {0}, {FIFTEEN(BYTE_BEFORE, n)}, 0}
 #define SIXTEEN(f) \
-    {f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)}
+    {f(0), f(1), f(2),  f(3),  f(4),  f(5),  f(6),  f(7), \
+     f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)}
 
 /* What of a cell lies before a column, and before a row. */
 static const iv_count_cell before_column[IV_CELL] = SIXTEEN(COLUMN_MASK);
@@ -73,9 +75,12 @@ J2K_INLINE vec second_half(const iv_count_cell *cell) {
 
 /* Adds the integral at a corner, `plane` above its lowest: partly to *sum, and returns the rest. */
 J2K_INLINE uint32_t integrate(const corner *c, size_t plane, vec_sum *sum) {
-    const iv_count_cell *cell = c->cell + plane, *columns = &before_column[c->x], *rows = &before_row[c->y];
-    *sum = v_accumulate(*sum, v_count_bits(v_and(v_load(cell), v_and(v_load(columns), v_load(rows)))));
-    *sum = v_accumulate(*sum, v_and(second_half(cell), v_or(second_half(columns), second_half(rows))));
+    const iv_count_cell *cell = c->cell + plane, *columns = &before_column[c->x],
+                        *rows = &before_row[c->y];
+    *sum =
+        v_accumulate(*sum, v_count_bits(v_and(v_load(cell), v_and(v_load(columns), v_load(rows)))));
+    *sum =
+        v_accumulate(*sum, v_and(second_half(cell), v_or(second_half(columns), second_half(rows))));
     return cell->corner + c->top_edge[plane] + c->left_edge[plane];
 }
 
@@ -107,14 +112,16 @@ J2K_INLINE bool start_query(const iv_query *query, double *value, located *windo
     const iv_component *component = &volume->components[feature.component];
     const j2k_component *coded = &component->coded;
     if (feature.level < 0 || feature.level > coded->levels) return false;
-    const iv_resolution *r = &component->resolutions[feature.level ? coded->levels + 1 - feature.level : 0];
+    const iv_resolution *r =
+        &component->resolutions[feature.level ? coded->levels + 1 - feature.level : 0];
 
     const uint32_t x0 = on_grid(volume->area.x0, query->left, coded->dx, r->shift);
     const uint32_t x1 = on_grid(volume->area.x0, query->right, coded->dx, r->shift);
     const uint32_t y0 = on_grid(volume->area.y0, query->top, coded->dy, r->shift);
     const uint32_t y1 = on_grid(volume->area.y0, query->bottom, coded->dy, r->shift);
     const uint64_t low_pass = iv_count_parities(x0, x1).even * iv_count_parities(y0, y1).even;
-    const int64_t area = (int64_t)((uint64_t)(x1 - x0) * (y1 - y0) - (feature.level ? low_pass : 0));
+    const int64_t area =
+        (int64_t)((uint64_t)(x1 - x0) * (y1 - y0) - (feature.level ? low_pass : 0));
     if (area == 0) return false;
 
     if (feature.low > feature.high) {

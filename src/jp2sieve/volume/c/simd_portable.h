@@ -33,7 +33,10 @@ J2K_INLINE vec v_load_halves(const void *low, const void *high) {
 J2K_INLINE uint32_t v_top_bits(vec v) {
     uint32_t bits = 0;
     for (int i = 0; i < 32; i += 8) /* the multiply gathers one bit from each byte */
-        bits |= (uint32_t)((j2k_load64(v.lane + i) >> 7 & 0x0101010101010101) * 0x8040201008040201 >> 56) << i;
+        bits |=
+            (uint32_t)((j2k_load64(v.lane + i) >> 7 & 0x0101010101010101) * 0x8040201008040201 >>
+                       56)
+            << i;
     return bits;
 }
 

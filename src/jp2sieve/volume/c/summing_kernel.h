@@ -48,7 +48,8 @@ J2K_INLINE void sum_cell(iv_count_cell *cell, const vec pairs[IV_CELL / 2], int 
 }
 
 /* After the last cell of a page in this row: 16 more values of the next page's left edge. */
-static void extend_left_edge(const iv_count_table *table, size_t page, size_t y0, const row_tally *rows) {
+static void extend_left_edge(const iv_count_table *table, size_t page, size_t y0,
+                             const row_tally *rows) {
     const size_t planes = table->planes, stride = table->height * planes;
     uint32_t *edge = table->left_edges + page * stride + y0 * planes;
     const uint32_t *previous = page ? edge - stride : NULL;
@@ -73,7 +74,8 @@ static void write_top_edge(const iv_count_table *table, size_t page, const tally
     }
 }
 
-static void sum_row_of_cells(const iv_count_table *table, size_t y, const uint8_t *levels, tally *above) {
+static void sum_row_of_cells(const iv_count_table *table, size_t y, const uint8_t *levels,
+                             tally *above) {
     const size_t across = iv_cells_along(table->width), stride = across * IV_CELL;
     const int planes = (int)table->planes;
     iv_count_cell *cell = table->cells + y / IV_CELL * across * planes;
@@ -88,7 +90,8 @@ static void sum_row_of_cells(const iv_count_table *table, size_t y, const uint8_
             const uint8_t *line = levels + (y + 2 * i) * stride + x;
             pairs[i] = v_load_halves(line, line + stride);
         }
-        for (int plane = 0; plane < planes; plane++) sum_cell(cell++, pairs, plane, above++, &rows[plane]);
+        for (int plane = 0; plane < planes; plane++)
+            sum_cell(cell++, pairs, plane, above++, &rows[plane]);
     }
 }
 

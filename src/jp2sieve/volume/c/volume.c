@@ -44,9 +44,13 @@ static iv_resolution *end_resolution(const iv_volume *volume) {
 static iv_volume *allocate_volume(j2k_context *ctx, const j2k_index *index) {
     const j2k_info *info = j2k_get_info(index->image);
     size_t resolutions = 0;
-    for (uint32_t c = 0; c < info->component_count; c++) resolutions += info->components[c].levels + 1u;
-    iv_volume *volume = j2k_alloc_zeroed(
-        ctx, sizeof *volume + info->component_count * sizeof(iv_component) + resolutions * sizeof(iv_resolution), 1);
+    for (uint32_t c = 0; c < info->component_count; c++)
+        resolutions += info->components[c].levels + 1u;
+    iv_volume *volume =
+        j2k_alloc_zeroed(ctx,
+                         sizeof *volume + info->component_count * sizeof(iv_component) +
+                             resolutions * sizeof(iv_resolution),
+                         1);
     if (!volume) return NULL;
     *volume = (iv_volume){index, info->area, info->component_count, (iv_component *)(volume + 1)};
     iv_resolution *r = (iv_resolution *)(volume->components + info->component_count);
@@ -83,7 +87,8 @@ static bool build_byte_tables(j2k_context *ctx, const iv_volume *volume) {
         if (r->depth == IV_UNREAD) continue;
         if (!r->bytes.ticks[0]) {
             const j2k_rect whole = iv_on_byte_grid(r, r->rect, p.place.resolution == 0);
-            if (!iv_start_bytes(ctx, &r->bytes, (whole.x1 + 1) & ~1u, (whole.y1 + 1) & ~1u)) return false;
+            if (!iv_start_bytes(ctx, &r->bytes, (whole.x1 + 1) & ~1u, (whole.y1 + 1) & ~1u))
+                return false;
         }
         const iv_byte_patch patch = patch_of(&p);
         iv_mark_patch(&r->bytes, &patch);
@@ -128,14 +133,16 @@ void iv_free(iv_volume *volume) {
     j2k_free(NULL, volume);
 }
 
-/* Adds a job for the block if it reaches the resolution's depth, and widens the table to hold it. */
+/* Adds a job for the block if it reaches the resolution's depth, and widens the table to hold it.
+ */
 static bool plan_block(j2k_context *ctx, iv_volume *volume, const placed_block *p, job_list *jobs) {
     iv_resolution *r = p->resolution;
     const j2k_block *block = p->block;
     const int offset = p->band->plane_offset, top = block->planes + offset;
     if (r->borrowed || block->passes == 0 || top < r->depth) return true;
 
-    const int coded_to = p->band->roi_shift ? offset + 1 : top - (int)j2k_planes_above(block->passes - 1u);
+    const int coded_to =
+        p->band->roi_shift ? offset + 1 : top - (int)j2k_planes_above(block->passes - 1u);
     iv_count_table *table = &r->counts;
     int lowest = J2K_MAX(coded_to, r->depth), end = top + 1;
     if (table->planes) {
@@ -145,7 +152,8 @@ static bool plan_block(j2k_context *ctx, iv_volume *volume, const placed_block *
     table->lowest = lowest;
     table->planes = (uint32_t)(end - lowest);
     if (table->planes > IV_MAX_PLANES)
-        return j2k_fail(ctx, J2K_LIMIT, "its step sizes span more than %d bit-planes", IV_MAX_PLANES);
+        return j2k_fail(ctx, J2K_LIMIT, "its step sizes span more than %d bit-planes",
+                        IV_MAX_PLANES);
     const j2k_job job = {volume->index, block, (uint32_t)J2K_MAX(r->depth - offset, 1), volume};
     return J2K_APPEND(ctx, *jobs, job);
 }
@@ -160,7 +168,8 @@ static bool allocate_counts(j2k_context *ctx, iv_resolution *r) {
     const uint64_t cells = (uint64_t)iv_cells_along(table->width) * iv_cells_along(table->height);
     const uint64_t tops = (uint64_t)((table->height - 1) / IV_PAGE) * table->width;
     const uint64_t lefts = (uint64_t)((table->width - 1) / IV_PAGE) * table->height;
-    table->cells = j2k_alloc(ctx, cells * sizeof *table->cells + (tops + lefts) * sizeof(uint32_t), table->planes);
+    table->cells = j2k_alloc(ctx, cells * sizeof *table->cells + (tops + lefts) * sizeof(uint32_t),
+                             table->planes);
     if (!table->cells) return false;
     table->top_edges = (uint32_t *)(table->cells + cells * table->planes);
     table->left_edges = table->top_edges + tops * table->planes;
@@ -168,7 +177,8 @@ static bool allocate_counts(j2k_context *ctx, iv_resolution *r) {
     return r->levels != NULL;
 }
 
-/* In how many of the table's planes a coefficient counts. Those up to `below` long count in none. */
+/* In how many of the table's planes a coefficient counts. Those up to `below` long count in none.
+ */
 J2K_INLINE uint8_t level_of(int8_t length, uint8_t below, uint8_t lift) {
     const uint8_t bits = (uint8_t)J2K_MIN((uint8_t)length, (uint8_t)-length);
     return bits > below ? (uint8_t)(bits + lift) : 0;
@@ -183,20 +193,23 @@ static void record_block(const j2k_job *job, const j2k_map *map) {
     const unsigned shift = p.place.shift & 31;
     r->decoded_bytes += map->bytes;
     for (size_t y = 0; y < p.block->height; y++) {
-        uint8_t *restrict out = r->levels + (p.place.y - r->rect.y0 + (y << shift)) * stride + (p.place.x - r->rect.x0);
+        uint8_t *restrict out =
+            r->levels + (p.place.y - r->rect.y0 + (y << shift)) * stride + (p.place.x - r->rect.x0);
         const int8_t *restrict lengths = map->lengths + y * map->stride;
         if (shift == 1 && !roi) { /* by pairs, which vectorises; the map has a spare column */
             for (size_t x = 0; x < width; x++) {
                 uint16_t pair;
                 memcpy(&pair, out + 2 * x, sizeof pair);
-                pair |= (uint16_t)(level_of(lengths[x], below, (uint8_t)lift) * J2K_FIRST_BYTE_OF_WORD);
+                pair |=
+                    (uint16_t)(level_of(lengths[x], below, (uint8_t)lift) * J2K_FIRST_BYTE_OF_WORD);
                 memcpy(out + 2 * x, &pair, sizeof pair);
             }
             continue;
         }
         for (size_t x = 0; x < width; x++) {
             const int bits = abs(lengths[x]);
-            out[x << shift] = level_of((int8_t)(bits > roi ? bits - roi : bits), below, (uint8_t)lift);
+            out[x << shift] =
+                level_of((int8_t)(bits > roi ? bits - roi : bits), below, (uint8_t)lift);
         }
     }
 }
@@ -217,7 +230,8 @@ static bool allocate_volume_counts(j2k_context *ctx, const iv_volume *volume) {
 
 static bool sum_volume(j2k_context *ctx, const iv_volume *volume) {
     for (iv_resolution *r = first_resolution(volume); r < end_resolution(volume); r++) {
-        if (r->levels && !FOR_KERNEL(ctx->kernel, iv_sum_counts)(ctx, &r->counts, r->levels)) return false;
+        if (r->levels && !FOR_KERNEL(ctx->kernel, iv_sum_counts)(ctx, &r->counts, r->levels))
+            return false;
         j2k_free(ctx, r->levels);
         r->levels = NULL;
     }
@@ -230,7 +244,8 @@ static bool decode_volumes(j2k_context *ctx, iv_volume *const *volumes, size_t c
     job_list jobs = {0};
     bool ok = true;
     for (size_t v = 0; ok && v < count; v++)
-        ok = plan_volume(ctx, volumes[v], &jobs) && (!fill || allocate_volume_counts(ctx, volumes[v]));
+        ok = plan_volume(ctx, volumes[v], &jobs) &&
+             (!fill || allocate_volume_counts(ctx, volumes[v]));
     ok = ok && j2k_decode_blocks(ctx, jobs.items, jobs.count, 0, fill ? record_block : drop_block);
     for (size_t v = 0; ok && v < count; v++) ok = sum_volume(ctx, volumes[v]);
     j2k_free(ctx, jobs.items);

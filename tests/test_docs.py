@@ -1,0 +1,33 @@
+"""The examples in the README and the guide run."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from pictures import texture
+
+import jp2sieve as js
+from jp2sieve.cli import main
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+def test_examples(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for kind, folder in enumerate(
+        ["labelled/water", "labelled/cloud", "labelled/field", "archive"]
+    ):
+        Path(folder).mkdir(parents=True)
+        for i in range(8):
+            Path(folder, f"scene{i // 2}-{i}.jp2").write_bytes(js.encode(texture(kind, i)))
+    text = (ROOT / page).read_text(encoding="utf-8")
+    for line in re.findall(r"(?m)^jp2sieve .*", "".join(re.findall(r"(?s)```sh\n(.*?)```", text))):
+        monkeypatch.setattr(sys, "argv", shlex.split(line))
+        with pytest.raises(SystemExit) as stop:
+            main()
+        assert stop.value.code == 0, line
+    exec("".join(re.findall(r"(?s)```python\n(.*?)```", text)), {})
+    assert "Trained on 24 images" in capsys.readouterr().out
