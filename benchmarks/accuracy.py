@@ -74,7 +74,8 @@ def thinned(labels, folds, most):
     for part in folds[0]:
         for label in np.unique(labels):
             is_kept[part[labels[part] == label][::step]] = True
-    return [tuple(part[is_kept[part]] for part in fold) for fold in folds]
+    kept = [tuple(part[is_kept[part]] for part in fold) for fold in folds]
+    return [(train, test) for train, test in kept if len(test)]
 
 
 def run(method, files, labels, folds, options):
@@ -136,7 +137,7 @@ def main():
     )
     arguments.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS[:-1])
     arguments.add_argument("--dino", action="store_true", help="add DINOv2-small")
-    arguments.add_argument("--dino-images", type=int, default=700, help="the most it sees of a set")
+    arguments.add_argument("--dino-images", type=int, default=500, help="the most it sees of a set")
     arguments.add_argument("--folds", type=int, default=20, help="the most, for WaveletClassifier")
     arguments.add_argument("--tree-folds", type=int, default=8)
     arguments.add_argument("--raw-folds", type=int, default=1)

@@ -1,6 +1,6 @@
 """Figure 5 of Descampe et al.: time against planes and resolutions, and time per stage."""
 
-from functools import partial
+from functools import cache, partial
 
 import datasets
 import numpy as np
@@ -33,17 +33,21 @@ def in_steps(files):
     drain(files)
 
 
+@cache
+def random_windows(height, width):
+    corners = np.random.default_rng(0).integers((height, width), size=(2, 25_000, 2))
+    return np.hstack(np.sort(corners, axis=0))
+
+
 def with_features(files, depth):
     """The paper's stage: 100 windows an image, and 1,000 values for each."""
-    rng = np.random.default_rng(0)
     for volume in js.volumes(files, depth):
-        info = volume.image.info
-        corners = np.sort(rng.integers((info.height, info.width), size=(2, 25_000, 2)), axis=0)
+        windows = random_windows(volume.image.info.height, volume.image.info.width)
         for resolution in range(4):
             if depth.planes == 0:
-                volume.bytes_per_coefficient(np.hstack(corners), resolution)
+                volume.bytes_per_coefficient(windows, resolution)
             else:
-                volume.significant_fraction(np.hstack(corners), resolution, (6, 7))
+                volume.significant_fraction(windows, resolution, (6, 7))
 
 
 def plot_planes(axes, name, files):

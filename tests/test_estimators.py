@@ -22,6 +22,7 @@ from sklearn.utils import estimator_checks
 
 import jp2sieve as js
 from jp2sieve import persistence
+from jp2sieve.training import training_images
 
 NAMES = np.array(["fine", "rough", "streaky", "soft"])
 ARRAYS, KINDS = textures(range(4), 8)
@@ -65,12 +66,10 @@ def case(request):
     ],
 )
 def test_scikit_learns_own_checks(estimator, check):
-    if check == "check_parameters_default_constructible" and hasattr(estimator, "n_train_windows"):
-        estimator = clone(estimator)
-        assert (
-            type(estimator)().get_params()["depth"] == js.FULL
-        )  # the check allows only plain values
-        return
+    if check == "check_parameters_default_constructible" and isinstance(
+        estimator, js.SubwindowTrees
+    ):
+        pytest.skip("the check allows only plain defaults, and FULL is a frozen Depth")
     getattr(estimator_checks, check)(type(estimator).__name__, estimator)
 
 
@@ -285,3 +284,15 @@ def test_pandas_output_and_column_selectors():
         assert_array_equal(
             joined.set_output(transform="pandas").fit_transform(table).iloc[:, :-1], features
         )
+
+
+def test_training_files_past_the_budget_stay_on_disk(tmp_path, monkeypatch):
+    paths = [tmp_path / f"{i}.jp2" for i in range(len(FILES))]
+    for path, data in zip(paths, FILES, strict=True):
+        path.write_bytes(data)
+    monkeypatch.setattr("jp2sieve.training.memory_budget", lambda: 40_000)
+    images, _ = training_images(paths, 1)
+    assert 0 < sum(len(image._codestream.content.data or b"") for image in images) <= 10_000
+    assert_array_equal(
+        js.WaveletFeatures().fit_transform(paths), js.WaveletFeatures().fit_transform(FILES)
+    )

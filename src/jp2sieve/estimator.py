@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,9 +26,13 @@ class Verdict(NamedTuple):
     """What a classifier made of one image."""
 
     probabilities: NDArray[np.float64]
-    stage: int = 0
-    cost: float = 1.0
-    decoded: float = 0.0
+    stage: int
+    cost: float
+    decoded: float  # the share of the image's coded bytes
+
+    @classmethod
+    def at_one_depth(cls, probabilities: NDArray[np.float64], decoded: float) -> Self:
+        return cls(probabilities, 0, decoded, decoded)
 
 
 def as_sources(X: Iterable[Source]) -> Iterable[Source]:

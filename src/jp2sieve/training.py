@@ -1,6 +1,7 @@
 """Preparing a training set: its images in JPEG 2000, and its folds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,12 +17,31 @@ from jp2sieve.image.encodings import (
     hides_its_picture,
 )
 from jp2sieve.image.image import Image
-from jp2sieve.image.pictures import Source
+from jp2sieve.image.pictures import Picture, Source
+from jp2sieve.runtime import memory_budget, require_memory
+from jp2sieve.sources.reading import Content
+
+
+def _within_memory(items: Iterable[Image | Picture]) -> Iterator[Image | Picture]:
+    """Once a quarter of the budget is held, further files stay on disk and are read as needed."""
+    room = memory_budget() // 4
+    for item in items:
+        content = item._codestream.content if isinstance(item, Image) else item.content
+        if isinstance(content, Content) and content.data is not None and content.fetch is not None:
+            room -= content.size
+            if room < 0:
+                on_disk = replace(content, data=None)
+                item = (
+                    Image(on_disk, item.info.truncated)
+                    if isinstance(item, Image)
+                    else Picture(item.name, on_disk)
+                )
+        yield item
 
 
 def training_images(X: Iterable[Source], n_jobs: int | None) -> tuple[list[Image], Encodings]:
     """JPEG 2000 files as they are, and other pictures encoded like the commonest of them."""
-    items = list(runner.raising(over_images(X, lambda opened: opened, 1)))
+    items = list(_within_memory(runner.raising(over_images(X, lambda opened: opened, 1))))
     if not items:
         raise ValueError("fit needs at least one image")
     codings = [coding_of(item) if isinstance(item, Image) else None for item in items]
@@ -37,7 +57,14 @@ def training_images(X: Iterable[Source], n_jobs: int | None) -> tuple[list[Image
         return encoded_as(item.name, exact_pixels(item), commonest)
 
     threads = 1 if all(codings) else n_jobs
-    images = list(runner.map_in_threads(as_image, range(len(items)), threads))
+    images, held = [], 0
+    for item, image in zip(
+        items, runner.map_in_threads(as_image, range(len(items)), threads), strict=True
+    ):
+        images.append(image)
+        if image is not item:
+            held += image.info.file_bytes
+            require_memory(f"the JPEG 2000 copies of {len(images):,} training images", held)
     return images, Encodings.of(
         c or coding_of(image) for c, image in zip(codings, images, strict=True)
     )

@@ -35,16 +35,6 @@ if TYPE_CHECKING:
 _NATIVE, _ROBUST = 0, 1
 
 
-class Explanation(NamedTuple):
-    """Arrays with an item for each image."""
-
-    label: NDArray[Any]
-    probabilities: NDArray[np.float64]
-    stage: NDArray[np.intp]
-    cost: NDArray[np.float64]
-    decoded: NDArray[np.float64]
-
-
 class Trial(NamedTuple):
     """Arrays with an item for each held-out training sample."""
 
@@ -195,26 +185,26 @@ class Cascade(ImageClassifier):
             i: m for i, m in own.items() if m is not None and not isinstance(m, ImageClassifier)
         }
 
-    def explain(self, X: Iterable[Source]) -> Explanation:
+    def explain(self, X: Iterable[Source]) -> np.recarray[Any, Any]:
         """Predict, and tell for each image where it left and what it took.
 
         Returns
         -------
-        Explanation
+        record array of shape (n_images,)
             `label` and `probabilities`, as `predict` and `predict_proba` give them; `stage`,
             counted from 0; `cost`, in the unit of `max_cost`; and `decoded`, the share of the
             image's coded bytes that its last stage decoded.
         """
-        verdicts = list(runner.raising(self.verdicts(X)))
-        shape = len(verdicts), len(self.classes_)
-        probabilities = np.array([v.probabilities for v in verdicts], float).reshape(shape)
-        return Explanation(
-            self.classes_[probabilities.argmax(axis=1)],
-            probabilities,
-            np.array([v.stage for v in verdicts], np.intp),
-            np.array([v.cost for v in verdicts], float),
-            np.array([v.decoded for v in verdicts], float),
-        )
+        records = [
+            (self.classes_[verdict.probabilities.argmax()], *verdict)
+            for verdict in runner.raising(self.verdicts(X))
+        ]
+        fields: list[Any] = [
+            ("label", self.classes_.dtype),
+            ("probabilities", float, len(self.classes_)),
+        ]
+        fields += [("stage", np.intp), ("cost", float), ("decoded", float)]
+        return np.array(records, fields).view(np.recarray)
 
     def cross_validated(self, max_cost: float | None = None) -> Trial:
         """How the training images fared, each judged by models that had not seen it.

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that it starts quickly."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -51,6 +52,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="jp2sieve")
     except BrokenPipeError:  # as in `| head`; Python would complain again when it flushes

@@ -117,7 +117,7 @@ def _cross_validate(
     classes, labels = np.unique([example.label for example in examples], return_inverse=True)
     groups = None if examples[0].group is None else [str(e.group) for e in examples]
     folds = assign_folds(labels, groups, n_folds)
-    if any(len(set(labels[folds != fold])) < len(classes) for fold in folds):
+    if any(len(set(labels[folds != fold])) < len(classes) for fold in set(folds)):
         raise js.Error(
             data,
             f"needs two {'groups' if groups else 'images'} of each class to be cross-validated",

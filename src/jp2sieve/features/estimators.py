@@ -171,9 +171,7 @@ class WaveletClassifier(ImageClassifier):
         model = self.model_
 
         def judge(inputs: list[Input]) -> list[Verdict]:
-            return [
-                Verdict(row, decoded=share) for row, share in zip(*model.score(inputs), strict=True)
-            ]
+            return list(map(Verdict.at_one_depth, *model.score(inputs)))
 
         return runner.on_admitted(
             items, lambda item: _admit(model.extractor, model.accepts, item), judge

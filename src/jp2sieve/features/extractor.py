@@ -21,6 +21,7 @@ from jp2sieve.sources.reading import read_content
 
 _SKETCH_SAMPLES = 1 << 21  # in one call of the decoder
 _THRESHOLDED_LEVELS = 2  # coarser ones count as LL, so that the number of levels does not matter
+_ABOVE_ALL_PLANES = 1000
 _HEADER_COMPONENTS = 3
 _ORIENTATIONS = ("HL", "LH", "HH")
 
@@ -167,7 +168,7 @@ class Extractor:
             reduce -= 1
         if self.depth.planes is None:
             return image._rendering(reduce), spent
-        lowest = self._lowest_plane_of(item) if self.depth.planes else 99
+        lowest = self._lowest_plane_of(item) if self.depth.planes else _ABOVE_ALL_PLANES
         return image._rendering(reduce, stop=Stop(lowest, exact_level * self.depth.full_ll)), spent
 
     def _sketches(self, items: Sequence[Input]) -> Iterator[tuple[NDArray[np.int16], float]]:

@@ -6,7 +6,7 @@ Statistics of a codestream depend on how it was encoded as much as on what it sh
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from jp2sieve.image.encoder import encode, pillow_takes
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture
 from jp2sieve.sources.reading import read_content
+from jp2sieve.state import require
 
 _STYLES_THAT_COST_BYTES = ("bypass", "reset", "terminate")
 _SMALL_TILE = 256  # smaller tiles cut up the blocks of most resolutions
@@ -105,6 +106,20 @@ class Seen:
         is_finer = coding.stop < self.stops[0] - _STOP_MARGIN
         is_coarser = coding.stop > self.stops[2] + _STOP_MARGIN
         return is_rate_known or not (is_coarser or (is_finer and coding.rate < self.rates[0]))
+
+
+def _stored_encoding(state: dict[str, Any]) -> Encoding:
+    fields: dict[str, Any] = {
+        key: tuple(v) if isinstance(v, list) else v for key, v in state.items()
+    }
+    for name, hint in Encoding.__annotations__.items():
+        require(type(fields[name]) is (get_origin(hint) or hint), f"{name} of an encoding")
+    encoding = Encoding(**fields)
+    require(0 <= encoding.levels <= 32 and 0 < encoding.bits < 32, "encoding")
+    require(
+        encoding.components > 0 and list(map(type, encoding.block_size)) == [int, int], "encoding"
+    )
+    return encoding
 
 
 def _spread(values: Iterable[float]) -> tuple[float, ...]:
@@ -221,12 +236,11 @@ class Encodings:
     @classmethod
     def from_state(cls, state: list[dict[str, Any]]) -> Self:
         def restore(entry: dict[str, Any]) -> Seen:
-            fields: dict[str, Any] = {
-                name: tuple(value) if isinstance(value, list) else value
-                for name, value in entry["encoding"].items()
-            }
             rates, stops = (np.array(entry[key], float).reshape(3) for key in ("rates", "stops"))
-            return Seen(Encoding(**fields), tuple(rates.tolist()), tuple(stops.tolist()))
+            require(np.isfinite([rates, stops]).all(), "rates")
+            return Seen(
+                _stored_encoding(entry["encoding"]), tuple(rates.tolist()), tuple(stops.tolist())
+            )
 
         first, *others = map(restore, state)
         return cls((first, *others))

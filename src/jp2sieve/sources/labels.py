@@ -48,12 +48,9 @@ def _from_folders(root: str) -> list[Example]:
         if not rest:
             raise Error(source, "lies outside the class folders, so it has no label")
         examples.append(Example(source, label))
+    labels = {example.label for example in examples}
     for folder in sorted(Path(root).iterdir()):
-        if (
-            folder.is_dir()
-            and not is_hidden(folder.name)
-            and not any(e.label == folder.name for e in examples)
-        ):
+        if folder.is_dir() and not is_hidden(folder.name) and folder.name not in labels:
             raise Error(str(folder), "is a class folder without images")
     return examples
 

@@ -18,7 +18,7 @@ WHOLE_FILE_BYTES = 1 << 22
 
 @dataclass(slots=True)
 class Content:
-    """The bytes of one file: `data` if they are in memory, else `fetch(offset, length)`."""
+    """The bytes of one file: `data` if they are in memory, and `fetch` if they are on disk."""
 
     name: str
     size: int
@@ -77,13 +77,13 @@ def _from_path(name: str) -> Content:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise ReadError(name, "cannot be read: not a regular file")
+        ranges = _PathRanges(name, os.path.abspath(name), _identity(status))  # noqa: PTH100
         if status.st_size > WHOLE_FILE_BYTES:
-            ranges = _PathRanges(name, os.path.realpath(name), _identity(status))
             return Content(name, status.st_size, fetch=ranges)
         data = file.readall()
         if _identity(os.fstat(file.fileno())) != _identity(status):
             raise _changed(name)
-    return Content(name, len(data), data)
+    return Content(name, len(data), data, ranges)
 
 
 def _from_file(name: str, file: BinaryIO) -> Content:

@@ -124,7 +124,7 @@ class SubwindowTrees(ImageClassifier):
                 windows = place_on_each(self.pattern_, images[part])
                 rows = self.forest_.probabilities(volumes, windows, per=len(self.pattern_))
                 for row, volume in zip(rows, volumes, strict=True):
-                    yield Verdict(row, decoded=volume.decoded_share)
+                    yield Verdict.at_one_depth(row, volume.decoded_share)
 
         return runner.on_admitted(
             items, self.encodings_.conform, lambda images: list(judge(images))

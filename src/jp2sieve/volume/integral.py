@@ -1,5 +1,6 @@
 """`IntegralVolume`, and batches of them."""
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
@@ -14,6 +15,8 @@ from jp2sieve.volume._tables import EVERY_PLANE, HEADERS_ONLY, UNREAD, Tables, d
 
 #: Samples that are decoded together: enough to fill the lanes, and few enough to stay in cache.
 BATCH_SAMPLES = 1 << 22
+
+_REPLACING = threading.Lock()
 
 
 class IntegralVolume:
@@ -103,10 +106,18 @@ def refine_together(batch: Sequence[IntegralVolume], depth: Depth) -> Sequence[I
     """Refine all the volumes, with the decoder's lanes filled across them."""
     if not isinstance(depth, Depth):
         raise TypeError(f"depth must be a jp2sieve.Depth, not {depth!r}")
-    codestreams = [volume.image._codestream for volume in batch]
-    parents = [getattr(volume, "_tables", None) for volume in batch]
-    for volume, tables in zip(batch, deepen(codestreams, parents, depth), strict=True):
-        volume._tables = tables
+    waiting = list(batch)
+    while waiting:
+        parents = [getattr(volume, "_tables", None) for volume in waiting]
+        deeper = deepen([volume.image._codestream for volume in waiting], parents, depth)
+        overtaken = []  # by another thread, whose depth must not be lost
+        with _REPLACING:
+            for volume, parent, tables in zip(waiting, parents, deeper, strict=True):
+                if getattr(volume, "_tables", None) is parent:
+                    volume._tables = tables
+                else:
+                    overtaken.append(volume)
+        waiting = overtaken
     return batch
 
 

@@ -181,32 +181,37 @@ static bool allocate_counts(j2k_context *ctx, iv_resolution *r) {
  */
 J2K_INLINE uint8_t level_of(int8_t length, uint8_t below, uint8_t lift) {
     const uint8_t bits = (uint8_t)J2K_MIN((uint8_t)length, (uint8_t)-length);
-    return bits > below ? (uint8_t)(bits + lift) : 0;
+    return (uint8_t)((bits + lift) & -(bits > below));
 }
 
-static void record_block(const j2k_job *job, const j2k_map *map) {
+/* The usual case: a row of a detail band, which takes every other position. It goes by pairs of
+ * positions so that it vectorises; the map has a spare column for the last. */
+J2K_INLINE void record_pairs(uint8_t *restrict out, const int8_t *restrict lengths, size_t count,
+                             uint8_t below, uint8_t lift) {
+    for (size_t x = 0; x < count; x++) {
+        uint16_t pair;
+        memcpy(&pair, out + 2 * x, sizeof pair);
+        pair |= (uint16_t)(level_of(lengths[x], below, lift) * J2K_FIRST_BYTE_OF_WORD);
+        memcpy(out + 2 * x, &pair, sizeof pair);
+    }
+}
+
+J2K_VECTORISED void record_block(const j2k_job *job, const j2k_map *map) {
     const placed_block p = place_block(job->user, job->block);
     iv_resolution *r = p.resolution;
-    const size_t stride = iv_cells_along(r->counts.width) * IV_CELL, width = p.block->width;
+    const size_t stride = iv_cells_along(r->counts.width) * IV_CELL;
+    const size_t width = p.block->width, height = p.block->height, map_stride = map->stride;
     const int lift = p.band->plane_offset - r->counts.lowest + 1, roi = p.band->roi_shift;
     const uint8_t below = (uint8_t)J2K_MAX(-lift, 0);
     const unsigned shift = p.place.shift & 31;
+    const size_t paired = shift == 1 && !roi ? width : 0;
+    uint8_t *first = r->levels + (p.place.y - r->rect.y0) * stride + (p.place.x - r->rect.x0);
+    const int8_t *lengths = map->lengths;
     r->decoded_bytes += map->bytes;
-    for (size_t y = 0; y < p.block->height; y++) {
-        uint8_t *restrict out =
-            r->levels + (p.place.y - r->rect.y0 + (y << shift)) * stride + (p.place.x - r->rect.x0);
-        const int8_t *restrict lengths = map->lengths + y * map->stride;
-        if (shift == 1 && !roi) { /* by pairs, which vectorises; the map has a spare column */
-            for (size_t x = 0; x < width; x++) {
-                uint16_t pair;
-                memcpy(&pair, out + 2 * x, sizeof pair);
-                pair |=
-                    (uint16_t)(level_of(lengths[x], below, (uint8_t)lift) * J2K_FIRST_BYTE_OF_WORD);
-                memcpy(out + 2 * x, &pair, sizeof pair);
-            }
-            continue;
-        }
-        for (size_t x = 0; x < width; x++) {
+    for (size_t y = 0; y < height; y++, lengths += map_stride) {
+        uint8_t *out = first + (y << shift) * stride;
+        record_pairs(out, lengths, paired, below, (uint8_t)lift);
+        for (size_t x = paired; x < width; x++) {
             const int bits = abs(lengths[x]);
             out[x << shift] =
                 level_of((int8_t)(bits > roi ? bits - roi : bits), below, (uint8_t)lift);
