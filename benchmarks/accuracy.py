@@ -48,9 +48,9 @@ def refitted(make, files, labels, folds):
 
 
 def on_features(describe, fit, files, labels, folds):
-    """For features that need no training, and so serve every fold."""
+    """For features that need no training, and so serve every fold. `describe` times itself."""
     used = np.unique(np.concatenate([part for fold in folds for part in fold]))
-    found, describing = timed(describe, files[used])
+    found, describing = describe(files[used])
     features = np.zeros((len(files), found.shape[1]))
     features[used], wrong, seconds = found, [], 0
     for train, test in folds:
@@ -60,9 +60,16 @@ def on_features(describe, fit, files, labels, folds):
     return {"error": 100 * np.mean(wrong), "ms": milliseconds, "tested": len(wrong), "note": ""}
 
 
+@functools.cache
+def timed_lbp(file, reduce):
+    """Kept, as the two protocols of COIL-100 share their images."""
+    return timed(peers.lbp_and_colour, file, reduce)
+
+
 def lbp(reduce, files, labels, folds):
     def describe(batch):
-        return np.array([peers.lbp_and_colour(file, reduce) for file in batch])
+        features, seconds = zip(*(timed_lbp(file, reduce) for file in batch), strict=True)
+        return np.array(features), sum(seconds)
 
     return on_features(describe, peers.svm, files, labels, folds) | {"note": f"reduce={reduce}"}
 
@@ -97,7 +104,9 @@ def run(method, files, labels, folds, options):
             (lbp(reduce, files, labels, folds) for reduce in (1, 2)), key=lambda r: r["error"]
         )
     kept = thinned(labels, folds, options.dino_images)
-    result = on_features(peers.Dino().of_files, peers.linear_head, files, labels, kept)
+    result = on_features(
+        functools.partial(timed, peers.Dino().of_files), peers.linear_head, files, labels, kept
+    )
     return result | {"note": f"trained on {len(kept[0][0])} of {len(folds[0][0])}"}
 
 
