@@ -95,6 +95,7 @@ def run(method, files, labels, folds, options):
             labels,
             spread(folds, options.tree_folds),
         )
+    folds = [(train, np.array(spread(test, options.peer_tests))) for train, test in folds]
     if method == RAW:
         return refitted(peers.RawSubwindows, files, labels, spread(folds, options.raw_folds))
     if method == LBP:
@@ -150,6 +151,7 @@ def main():
     arguments.add_argument("--folds", type=int, default=20, help="the most, for WaveletClassifier")
     arguments.add_argument("--tree-folds", type=int, default=8)
     arguments.add_argument("--raw-folds", type=int, default=1)
+    arguments.add_argument("--peer-tests", type=int, default=1000, help="the most in a fold")
     arguments.add_argument("--resume", action="store_true", help="keep results that are in --out")
     options = arguments.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

@@ -40,21 +40,21 @@ def compare(data, train, test):
         yield [data.name, trained, tested, f"{np.mean(~accepted):.0%}", *cells]
 
 
-def main():
-    root = parser(__doc__).parse_args().data
-    uiuc, eth = datasets.uiuc(root), datasets.eth80(root)
-    # Half of UIUC's images, and a third of ETH-80's views, keep sixteen fits a set affordable.
+def splits(root):
+    """Part of each set, which keeps sixteen fits affordable."""
+    uiuc = datasets.uiuc(root)
+    yield uiuc, np.flatnonzero(uiuc.members % 2 == 0), np.flatnonzero(uiuc.members % 4 == 1)
+    eth = datasets.eth80(root)
     views = np.arange(len(eth.labels)) % 3 == 0
-    rows = [
-        *compare(
-            uiuc, np.flatnonzero(uiuc.members % 2 == 0), np.flatnonzero(uiuc.members % 4 == 1)
-        ),
-        *compare(
-            eth,
-            np.flatnonzero(views & (eth.members <= 7)),
-            np.flatnonzero(views & (eth.members > 7)),
-        ),
-    ]
+    yield eth, np.flatnonzero(views & (eth.members <= 7)), np.flatnonzero(views & (eth.members > 7))
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--sets", nargs="+", default=["UIUC", "ETH-80"])
+    options = arguments.parse_args()
+    chosen = (split for split in splits(options.data) if split[0].name in options.sets)
+    rows = [row for split in chosen for row in compare(*split)]
     print("Errors in per cent: trained on the first encoding / trained on the tested one.\n")
     print_table(["set", "trained on", "tested on", "refused", "classifier", "cascade"], rows)
 

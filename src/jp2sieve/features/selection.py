@@ -32,7 +32,9 @@ _SMALLEST_SKETCH, _USUAL_SKETCH, _LARGEST_SKETCH = 48**2, 300**2, 2048**2
 _LOSSLESS_RATE, _COST_OF_ALL_PIXELS = 1.7, 0.25
 _EASY_COST, _NEGLIGIBLE_ERROR = 0.15, 0.03
 
-_WEIGHTS = [(1, 1, 1), (4, 1, 0), (1, 1, 0), (1, 1, 3), (3, 1, 1), (1, 4, 0)]
+# Colour gives away the individual object or scene, so related images in different folds flatter it.
+_MOSTLY_COLOUR, _COLOUR_HANDICAP = (1, 4, 0), 1.25
+_WEIGHTS = [(1, 1, 1), (4, 1, 0), (1, 1, 0), (1, 1, 3), (3, 1, 1), _MOSTLY_COLOUR]
 _GAMMAS, _RIDGES = (0.5, 0.25, 1.2), (0.01, 0.1, 1.0)
 _LEAST_GAIN, _LEAST_RELATIVE_GAIN = 0.002, 0.03  # for a setting to replace the usual one
 
@@ -49,7 +51,7 @@ class Settings(NamedTuple):
 
 # With one example of each class nothing can be validated, and only what does not change with the
 # pose can be trusted: colour if there is any, else texture.
-_UNVALIDATED_COLOUR, _UNVALIDATED_GREY = Settings((1, 4, 0)), Settings((4, 1, 0))
+_UNVALIDATED_COLOUR, _UNVALIDATED_GREY = Settings(_MOSTLY_COLOUR), Settings((4, 1, 0))
 
 
 def _depth_at(intake: Intake, grey_plane: int | None, reduce: int) -> Depth:
@@ -122,6 +124,7 @@ class Selection:
             errors = np.array(
                 [self._errors(features, extractor, trial, ridges) for trial in trials]
             )
+            errors[[trial.weights == _MOSTLY_COLOUR for trial in trials]] *= _COLOUR_HANDICAP
             errors[0, 0] = errors[0, 0] * (1 - _LEAST_RELATIVE_GAIN) - _LEAST_GAIN
             trial, ridge = divmod(int(errors.argmin()), len(ridges))
             return trials[trial]._replace(ridge=ridges[ridge])
