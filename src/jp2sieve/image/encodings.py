@@ -113,7 +113,8 @@ def _stored_encoding(state: dict[str, Any]) -> Encoding:
         key: tuple(v) if isinstance(v, list) else v for key, v in state.items()
     }
     for name, hint in Encoding.__annotations__.items():
-        require(type(fields[name]) is (get_origin(hint) or hint), f"{name} of an encoding")
+        kind: Any = get_origin(hint) or hint
+        require(type(fields[name]) is kind, f"{name} of an encoding")
     encoding = Encoding(**fields)
     require(0 <= encoding.levels <= 32 and 0 < encoding.bits < 32, "encoding")
     require(
