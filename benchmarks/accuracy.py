@@ -76,9 +76,10 @@ def lbp(reduce, files, labels, folds):
 
 def thinned(labels, folds, most):
     """The same folds on about `most` images, every class keeping some on both sides."""
-    used = np.unique(np.concatenate([part for fold in folds for part in fold]))
-    step, is_kept = -(-len(used) // most), np.zeros(len(labels), bool)
+    is_kept = np.zeros(len(labels), bool)
     for part in folds[0]:
+        # Folds share their images, while a single split needs enough on each side.
+        step = -(-(len(labels) if len(folds) > 1 else 2 * len(part)) // most)
         for label in np.unique(labels):
             is_kept[part[labels[part] == label][::step]] = True
     kept = [tuple(part[is_kept[part]] for part in fold) for fold in folds]
