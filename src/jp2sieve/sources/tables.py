@@ -1,0 +1,151 @@
+"""CSV tables about images, as people really save them: any separator, titles and empty rows."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from jp2sieve.errors import Error, read_error
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+#: The titles that each column may have, in lower case and without spaces or punctuation.
+Columns: TypeAlias = Mapping[str, Sequence[str]]
+
+SOURCE_TITLES = (
+    *("source", "path", "file", "filename", "filepath", "image", "imagepath", "imagename"),
+    *("sources", "paths", "files", "filenames", "images"),
+)
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 50
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]  # one for each title
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    path: str
+    titles: list[str]
+    places: dict[str, int]  # of the known columns that the table has
+    rows: list[Row]
+
+    def error(self, row: Row, problem: str) -> Error:
+        return Error(self.path, f"line {row.line} {problem}")
+
+    def cell(self, row: Row, column: str, may_be_empty: bool = False) -> str:
+        text = row.cells[self.places[column]]
+        if "\n" in text:
+            raise self.error(row, f"has an open quote in its {column}")
+        if not text and not may_be_empty:
+            raise self.error(row, f"has no {column}")
+        return text
+
+    def source(self, row: Row) -> str:
+        """Paths count from the table's folder, the current one, or `images` beside the table."""
+        source, folder = self.cell(row, "source"), os.path.dirname(self.path)  # noqa: PTH120
+        beside = os.path.join(folder, source)  # noqa: PTH118 (keeps the user's spelling)
+        below = os.path.join(folder, "images", source)  # noqa: PTH118
+        choices = (beside, beside.replace("\\", "/"), source, below)
+        return next((choice for choice in choices if os.path.lexists(choice)), beside)
+
+
+class Spellings:
+    """The names in one column. Two that differ only in case or spacing are taken for a slip."""
+
+    def __init__(self, table: Table, column: str) -> None:
+        self.table, self.column = table, column
+        self.seen: dict[str, str] = {}
+
+    def of(self, row: Row) -> str:
+        return self.checked(row, self.table.cell(row, self.column))
+
+    def checked(self, row: Row, text: str) -> str:
+        text = re.sub(r"^'(?=[=+\-@])", "", text)  # as our own output guards a formula
+        first = self.seen.setdefault(" ".join(text.casefold().split()), text)
+        if first != text:
+            raise self.table.error(
+                row,
+                f"has the {self.column} {text!r}, and an earlier one {first!r}; use one spelling",
+            )
+        return text
+
+
+class _Header(NamedTuple):
+    number: int
+    separator: str
+    keys: list[str]
+
+
+def _reader(lines: list[str], separator: str) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _key(title: str) -> str:
+    return re.sub(r"[\W_]", "", title).lower()
+
+
+def _headers(lines: list[str], needed: list[Sequence[str]]) -> Iterator[_Header]:
+    """The lines that have one of each group of titles."""
+    for number, line in enumerate(lines[:_MOST_TITLE_LINES]):
+        for separator in _SEPARATORS:
+            keys = [_key(title) for title in next(_reader([line], separator), [])]
+            if all(set(keys) & set(titles) for titles in needed):
+                yield _Header(number, separator, keys)
+
+
+def _places(path: str, header: _Header, columns: Columns) -> dict[str, int]:
+    places = {}
+    for column, titles in columns.items():
+        title = next((title for title in titles if title in header.keys), None)
+        if title is not None and header.keys.count(title) > 1:
+            raise Error(path, f"line {header.number + 1} names the column {title!r} twice")
+        if title is not None:
+            places[column] = header.keys.index(title)
+    return places
+
+
+def _parse(path: str, lines: list[str], columns: Columns, required: Sequence[str]) -> Table:
+    def fitness(header: _Header) -> tuple[int, int]:
+        known = sum(bool(set(header.keys) & set(titles)) for titles in columns.values())
+        return known, sum(map(bool, header.keys))
+
+    # A title above the header may use the same words, but has fewer of them.
+    header = max(_headers(lines, [columns[name] for name in required]), key=fitness, default=None)
+    if header is None:
+        names = " and ".join(map(repr, required))
+        raise Error(path, f"has no header row with the column{'s' * (len(required) > 1)} {names}")
+    reader = _reader(lines[header.number :], header.separator)
+    titles = [title.strip() for title in next(reader)]
+    table = Table(path, titles, _places(path, header, columns), [])
+    for cells in reader:
+        row = Row(header.number + reader.line_num, [cell.strip() for cell in cells])
+        if not any(row.cells) or row.cells == titles:
+            continue
+        if any(row.cells[len(titles) :]):
+            raise table.error(
+                row, f"has more cells than the header; quote cells with {header.separator!r}"
+            )
+        row.cells[:] = (row.cells + [""] * len(titles))[: len(titles)]
+        table.rows.append(row)
+    return table
+
+
+def read_table(path: str, columns: Columns, required: Sequence[str]) -> Table:
+    """The rows below the header, which has the `required` ones of the known `columns`."""
+    try:
+        lines = io.StringIO(Path(path).read_text(encoding="utf-8-sig")).readlines()
+        return _parse(path, lines, columns, required)
+    except UnicodeDecodeError:
+        raise Error(path, "is not UTF-8 text; save it as 'CSV UTF-8'") from None
+    except csv.Error as error:
+        raise Error(path, f"is not a CSV file: {error}") from None
+    except OSError as error:
+        raise read_error(path, error) from error
