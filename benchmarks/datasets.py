@@ -94,6 +94,13 @@ def eurosat(root):
     return _collect("EuroSAT", root, "eurosat", r"(?P<label>[^/]+)/\w+_(?P<member>\d+)\.jpg", 3)
 
 
+def ukbench(root):
+    """The first 1,000 images; each four in a row show one object."""
+    data = _collect("UKBench", root, "ukbench", r"(?P<label>ukbench)(?P<member>00\d{3})\.jpg")
+    data.labels, data.members = np.divmod(data.members, 4)
+    return data
+
+
 def zubud(root):
     """Views 1 to 5 train; the queries, whose buildings are in the ground truth, get view 0."""
     pattern = r"object0*(?P<label>\d+)\.view(?P<member>\d+)\.png"
