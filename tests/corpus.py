@@ -24,7 +24,8 @@ def is_wrapped(row):
 
 PART_1 = [row["path"] for row in rows() if "HT" not in row["cb_style"] and not is_wrapped(row)]
 WRAPPED = [row["path"] for row in rows() if "HT" not in row["cb_style"] and is_wrapped(row)]
-HIGH_THROUGHPUT = [row["path"] for row in rows() if "HT" in row["cb_style"] and not is_wrapped(row)]
+PART_2 = [row["path"] for row in rows() if row["wavelet"] == "ATK" or "ATK" in row["path"]]
+HIGH_THROUGHPUT = [r["path"] for r in rows() if "HT" in r["cb_style"] and r["path"] not in PART_2]
 
 
 def read(name):

@@ -128,7 +128,6 @@ def test_a_batch_raises_at_the_bad_file_and_says_where():
         (streams.COD, 9, 2, "arbitrary wavelet kernels"),
         (streams.COD, 4, 2, "multiple component transforms"),
         (streams.COD, 5, 0x83, "arbitrary decompositions"),
-        (streams.COD, 8, 0x40, "high-throughput"),
         (streams.QCD, 0, 0x43, "trellis"),
         (0xFF76, None, None, "non-linear point transforms"),
         (0xFF74, None, None, "multiple component transforms"),

@@ -59,8 +59,7 @@ def test_conformance_wrappers(number):
     assert_array_equal(js.open(data).pixels(), imagecodecs.jpeg2k_decode(data), strict=True)
 
 
-@pytest.mark.parametrize("name", corpus.HIGH_THROUGHPUT)
+@pytest.mark.parametrize("name", corpus.PART_2)
 def test_other_parts_are_refused_by_name(name):
-    part_2 = "ATK" in name or "bhvhb" in name or "H0L1" in name
-    with pytest.raises(js.UnsupportedError, match="Part 2" if part_2 else "HTJ2K"):
+    with pytest.raises(js.UnsupportedError, match="Part 2"):
         js.open(corpus.read(name))

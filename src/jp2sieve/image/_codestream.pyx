@@ -97,6 +97,7 @@ cdef class Codestream:
         cdef const j2k_info* info = self.info
         return {
             "has_boxes": info.has_boxes,
+            "is_jph": info.is_jph,
             "truncated": info.truncated,
             "tile_size": (info.tile_height, info.tile_width),
             "tiles": info.tiles_across * info.tiles_down,

@@ -43,7 +43,7 @@ cdef extern from "j2k.h" nogil:
         const uint16_t* definitions
 
     ctypedef struct j2k_info:
-        bint has_boxes, truncated, colour_transform
+        bint has_boxes, is_jph, truncated, colour_transform
         j2k_colour colour
         j2k_rect area
         uint32_t tile_width, tile_height, tiles_across, tiles_down, component_count
