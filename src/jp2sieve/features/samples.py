@@ -64,7 +64,7 @@ def _is_a_picture(image: Image) -> bool:
     return bits_of(image) == 16 and not ((corner % 257).any() and (corner % 256).any())
 
 
-def _measured_scale(glimpses: list[NDArray[Any]]) -> Scale:
+def measured_scale(glimpses: list[NDArray[Any]]) -> Scale:
     """By powers of two, so that similar data agree and a 16-bit picture gets its full range."""
     low = min(float(np.quantile(glimpse, 0.005)) for glimpse in glimpses)
     high = max(float(np.quantile(glimpse, 0.995)) for glimpse in glimpses)
@@ -100,7 +100,7 @@ class Convention:
             bands = 0  # an opaque alpha channel
         if any(bits_of(image) <= 8 for image in images):
             return cls(bits, True, 0.0, (2**bits - 1) / 255, max(counts) >= 3, bands)
-        zero, grey_level = _measured_scale([_glimpse(image) for image in surveyed])
+        zero, grey_level = measured_scale([_glimpse(image) for image in surveyed])
         return cls(bits, grey_level == 257 and zero == 0, zero, grey_level, max(counts) >= 3, bands)
 
     def scale_of(self, image: Image) -> Scale:

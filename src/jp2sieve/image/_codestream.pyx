@@ -7,6 +7,9 @@ from libc.string cimport memcpy
 from jp2sieve.image._call cimport Call
 from jp2sieve.image.j2k cimport *
 
+#: Packet headers are held for this many samples at a time: 4 to 15 MB for each quality layer.
+SECTION_SAMPLES = 1 << 28
+
 
 cdef int read_range(void* user, uint64_t offset, size_t length, uint8_t* out) except -1 nogil:
     with gil:
@@ -22,6 +25,10 @@ cdef j2k_rect to_rect(tuple window):
 
 cdef tuple to_window(j2k_rect rect):
     return rect.y0, rect.x0, rect.y1, rect.x1
+
+
+cdef bint holds(j2k_rect a, j2k_rect b) noexcept:
+    return a.x0 <= b.x0 and a.y0 <= b.y0 and a.x1 >= b.x1 and a.y1 >= b.y1
 
 
 cdef tuple triples(const uint16_t* rows, size_t count):
@@ -145,25 +152,61 @@ cdef class Codestream:
     cpdef BlockIndex block_index(self, unsigned reduce):
         """The packet headers of all but the finest `reduce` levels, or of more."""
         cdef BlockIndex result = self.widest_index
-        if result is not None and result.reduce <= reduce:
+        if result is None or result.reduce > reduce:
+            self.widest_index = result = self.read_index(self.info.area, reduce)
+        return result
+
+    cpdef BlockIndex index_around(self, tuple window):
+        """The packet headers of the whole image or, if that is huge, of rows that hold the window.
+
+        They are kept, so that further windows there need not walk the packets again.
+        """
+        cdef j2k_rect region = to_rect(window), area = self.info.area
+        cdef BlockIndex result = self.index_at_hand(region, 0)
+        if result is not None:
             return result
+        if self.samples <= SECTION_SAMPLES:
+            return self.block_index(0)
+        rows = SECTION_SAMPLES * (area.y1 - area.y0) // self.samples
+        region.x0, region.x1 = area.x0, area.x1
+        region.y1 = min(max(region.y1, region.y0 + rows), area.y1)
+        self.section_index = None  # or both would be held at once
+        self.section_index = result = self.read_index(region, 0)
+        return result
+
+    cdef BlockIndex read_index(self, j2k_rect region, unsigned reduce):
         cdef j2k_selection selection = j2k_select_all(self.image)
         cdef Call call = Call()
-        result = BlockIndex()
+        cdef BlockIndex result = BlockIndex()
         result.reduce = selection.reduce = reduce
+        result.region = selection.region = region
         with nogil:
             result.index = j2k_read_index(&call.context, self.image, &selection)
         call.finish(self.name)
-        self.widest_index = result
         return result
+
+    cdef BlockIndex index_at_hand(self, j2k_rect region, unsigned reduce):
+        cdef BlockIndex index
+        for index in (self.widest_index, self.section_index):
+            if index is not None and index.reduce <= reduce and holds(index.region, region):
+                return index
+        return None
 
     def mean_stop_plane(self, unsigned reduce=0):
         """The plane at which the blocks' passes stop, in sample units and weighted by bytes.
 
         Whole reversible blocks stop at 1. Missing packets add a plane. The finest `reduce` levels
-        are left out.
+        are left out. A huge image is judged by its middle.
         """
-        cdef BlockIndex blocks = self.block_index(0)
+        cdef j2k_rect area = self.info.area
+        cdef BlockIndex blocks
+        if self.samples <= SECTION_SAMPLES:
+            blocks = self.block_index(0)
+        else:
+            spare = 1 - SECTION_SAMPLES / <double>self.samples
+            margin = min(int(spare * (area.y1 - area.y0)), area.y1 - area.y0 - 1) // 2
+            area.y0, area.y1 = area.y0 + margin, area.y1 - margin
+            blocks = self.read_index(area, 0)
         cdef const j2k_block* block
         cdef const j2k_band* band
         cdef double planes = 0, weight = 0, stop
@@ -194,17 +237,26 @@ def decode_samples(list requests):
         1, count * sizeof(j2k_request) + len(arrays) * sizeof(j2k_output)
     )
     cdef j2k_output* outputs = <j2k_output*>(native + count)
+    cdef Codestream codestream
+    cdef BlockIndex index
+    cdef list indices = []  # another thread may replace them in their codestreams
     try:
         for i, array in enumerate(arrays):
             outputs[i] = output_for(array)
         for i, request in enumerate(requests):
-            native[i].image = (<Codestream?>request.codestream).image
+            codestream = <Codestream?>request.codestream
+            native[i].image = codestream.image
             native[i].selection.region = to_rect(request.window)
             native[i].selection.reduce = request.reduce
             native[i].selection.first_component = request.first_component
             native[i].selection.component_count = len(request.arrays)
             if request.stop is not None:
                 native[i].depth = j2k_depth(True, request.stop[0], request.stop[1])
+            if not holds(native[i].selection.region, codestream.info.area):
+                index = codestream.index_at_hand(native[i].selection.region, request.reduce)
+                if index is not None:
+                    indices.append(index)
+                    native[i].index = index.index
             native[i].outputs = outputs + first_output
             first_output += len(request.arrays)
         with nogil:

@@ -100,6 +100,7 @@ cdef extern from "j2k.h" nogil:
         j2k_depth depth
         const j2k_output* outputs
         uint64_t decoded_bytes
+        const j2k_index* index
 
     j2k_kernel j2k_best_kernel()
     bint j2k_may_continue(j2k_context* ctx)
