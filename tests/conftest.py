@@ -24,4 +24,4 @@ def kernel(request, monkeypatch):
 @pytest.fixture
 def by_ranges(monkeypatch):
     """Read even small files as large ones are read."""
-    monkeypatch.setattr("jp2sieve.sources.reading.WHOLE_FILE_BYTES", 0)
+    monkeypatch.setattr("jp2sieve.sources.content.WHOLE_FILE_BYTES", 0)

@@ -8,6 +8,7 @@ from jp2sieve.errors import (
     EncodingError,
     Error,
     LimitError,
+    MissingExtraError,
     MissingFileError,
     NotJpeg2000Error,
     ReadError,
@@ -17,7 +18,9 @@ from jp2sieve.errors import (
 from jp2sieve.image._call import kernel
 from jp2sieve.image.depth import FULL, HEADERS, Depth
 from jp2sieve.image.encoder import encode
-from jp2sieve.image.image import Image, open
+from jp2sieve.image.image import Image
+from jp2sieve.image.opening import open
+from jp2sieve.image.slide import Slide
 from jp2sieve.sources.finding import find
 from jp2sieve.volume.integral import IntegralVolume, volumes
 
@@ -39,10 +42,12 @@ __all__ = [
     "Image",
     "IntegralVolume",
     "LimitError",
+    "MissingExtraError",
     "MissingFileError",
     "NotJpeg2000Error",
     "PixelStage",
     "ReadError",
+    "Slide",
     "SubwindowTrees",
     "TruncatedError",
     "UnsupportedError",

@@ -34,6 +34,10 @@ class EncodingError(UnsupportedError):
     """The file is encoded so unlike a model's training images that its answer would be a guess."""
 
 
+class MissingExtraError(UnsupportedError, ImportError):
+    """The file needs a library that is not installed. `cause` names the command for it."""
+
+
 class LimitError(Error):
     """The work is past a stated limit, or would not fit the memory budget."""
 

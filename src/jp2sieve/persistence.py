@@ -18,7 +18,8 @@ from jp2sieve.errors import CorruptError, UnsupportedError
 from jp2sieve.estimator import ImageEstimator
 from jp2sieve.image.depth import Depth
 from jp2sieve.runtime import allocating
-from jp2sieve.sources.reading import Content, read_content
+from jp2sieve.sources.content import Content
+from jp2sieve.sources.reading import read_content
 from jp2sieve.state import Foreign, require
 from jp2sieve.writing import replacing
 

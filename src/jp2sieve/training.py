@@ -18,8 +18,9 @@ from jp2sieve.image.encodings import (
 )
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source
+from jp2sieve.image.slide import Slide
 from jp2sieve.runtime import memory_budget, require_memory
-from jp2sieve.sources.reading import Content
+from jp2sieve.sources.content import Content
 
 
 def _within_memory(items: Iterable[Image | Picture]) -> Iterator[Image | Picture]:
@@ -32,7 +33,7 @@ def _within_memory(items: Iterable[Image | Picture]) -> Iterator[Image | Picture
             if room < 0:
                 on_disk = replace(content, data=None)
                 item = (
-                    Image(on_disk, item.info.truncated)
+                    type(item)(on_disk, item.info.truncated)
                     if isinstance(item, Image)
                     else Picture(item.name, on_disk)
                 )
@@ -44,7 +45,10 @@ def training_images(X: Iterable[Source], n_jobs: int | None) -> tuple[list[Image
     items = list(_within_memory(runner.raising(over_images(X, lambda opened: opened, 1))))
     if not items:
         raise ValueError("fit needs at least one image")
-    codings = [coding_of(item) if isinstance(item, Image) else None for item in items]
+    codings = [
+        coding_of(item) if isinstance(item, Image) and not isinstance(item, Slide) else None
+        for item in items
+    ]
     codings = [
         None if coding is None or hides_its_picture(coding) else coding for coding in codings
     ]

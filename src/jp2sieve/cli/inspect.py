@@ -10,8 +10,9 @@ from jp2sieve import runner
 from jp2sieve.cli.options import Jobs, Paths, Table, images_under
 from jp2sieve.cli.output import Failures, check_target, printable, progress, table, with_sources
 from jp2sieve.errors import Error
-from jp2sieve.image.image import Image, open
+from jp2sieve.image.image import Image
 from jp2sieve.image.info import Info
+from jp2sieve.image.opening import open
 from jp2sieve.image.pictures import Picture, load, weigh
 
 _CHECKED_SAMPLES = 1 << 22

@@ -3,7 +3,7 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from jp2sieve.image.rendering import SampleRequest
-from jp2sieve.sources.reading import Content
+from jp2sieve.sources.content import Content
 
 Window: TypeAlias = tuple[int, int, int, int]
 

@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 from jp2sieve.errors import UnsupportedError
 from jp2sieve.image import _ycc
 from jp2sieve.image._codestream import Codestream
+from jp2sieve.sources.content import Declared, Palette
 
 _SPACES = {3: "YCC", 12: "CMYK", 16: "RGB", 17: "grey", 18: "YCC", 20: "RGB", 21: "RGB", 24: "YCC"}
 _UNCONVERTED = {1: "YCbCr(1)", 4: "YCbCr(3)", 9: "PhotoYCC", 11: "CMY", 13: "YCCK", 14: "CIELab"}
 _UNCONVERTED |= {19: "CIEJab", 22: "YPbPr", 23: "YPbPr"}
+_CONVERTED = ("YCC", "CMYK", "inverted grey")
+_UNCONVERTED_SPACES = {*_UNCONVERTED.values(), "tint"}
 _FEWEST_CHANNELS = {"YCC": 3, "RGB": 3, "CMYK": 4}
 _STRIP_PIXELS = 1 << 20
 
@@ -32,6 +35,13 @@ def dtype_for(*channels: Channel) -> np.dtype[Any]:
     return np.dtype(f"{'i' if signed else 'u'}{1 if bits <= 8 else 2 if bits <= 16 else 4}")
 
 
+def wrapped(samples: NDArray[Any], channel: Channel) -> NDArray[Any]:
+    """The same bits, read with the channel's signedness."""
+    dtype = dtype_for(channel)
+    spare = 8 * dtype.itemsize - channel.depth
+    return np.asarray(samples.astype(dtype) << spare >> spare)
+
+
 @dataclass(frozen=True, slots=True)
 class Colour:
     """The channels of an image, colours first, and the space that they are in."""
@@ -43,6 +53,8 @@ class Colour:
     has_palette: bool
     is_as_coded: bool  # the channels are the components, in their order
     is_direct: bool  # and none is subsampled
+    wraps: bool = False  # the container says that the samples have the other signedness
+    white: int = 0  # of inverted grey
 
     @staticmethod
     def strips(pixels: NDArray[Any]) -> Iterator[slice]:
@@ -52,13 +64,13 @@ class Colour:
 
     def require_convertible(self, source: str) -> None:
         needs_conversion = self.space in ("YCC", "CMYK")
-        if self.space in _UNCONVERTED.values() or (needs_conversion and self.channels[0].signed):
+        if self.space in _UNCONVERTED_SPACES or (needs_conversion and self.channels[0].signed):
             cause = f"not supported: pixels in this {self.space} space; `component` gives them raw"
             raise UnsupportedError(source, cause)
 
     def to_rgb(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """Convert (height, width, channels) pixels, in place."""
-        if self.space not in ("YCC", "CMYK"):
+        if self.space not in _CONVERTED:
             return pixels
         depth = self.channels[0].depth
         for strip in (pixels[rows] for rows in self.strips(pixels)):
@@ -67,6 +79,11 @@ class Colour:
                     if chroma.signed:
                         strip[..., c] += 1 << (chroma.depth - 1)
                 _ycc.to_rgb(strip.view(f"u{strip.itemsize}"), depth)
+            elif self.space == "inverted grey":
+                grey = strip[..., 0]
+                grey[:] = (
+                    ~grey if self.channels[0].signed else self.white - grey.clip(0, self.white)
+                )
             else:
                 white = (1 << depth) - 1
                 light = white - strip[..., :4].astype(np.int64)
@@ -93,29 +110,49 @@ def _colours_first(channels: list[Channel], boxes: dict[str, Any]) -> list[Chann
     return [channels[i] for i in order]
 
 
-def _space(code: int, channels: int, sampling: tuple[tuple[int, int], ...]) -> str:
+def _declared_palette(palette: Palette) -> list[Channel]:
+    table = np.frombuffer(palette.entries, np.int32).reshape(-1, palette.columns)
+    return [Channel(0, palette.depth, False, column) for column in table.T]
+
+
+def _stated_space(codestream: Codestream, code: int, declared: Declared) -> str | None:
+    own = _SPACES.get(code) or _UNCONVERTED.get(code)
+    if declared.space == "YCC" and codestream.coding()["colour_transform"]:
+        return "RGB"  # the container describes what the decoder has undone already
+    # PDF says RGB of sYCC streams, and means what they become.
+    return own if (own, declared.space) == ("YCC", "RGB") else declared.space or own
+
+
+def _space(stated: str | None, channels: int, sampling: tuple[tuple[int, int], ...]) -> str:
     # No encoder subsamples green and blue, whatever its boxes say.
     if channels == len(sampling) == 3 and sampling[0] == (1, 1) != sampling[1] == sampling[2]:
         return "YCC"
-    space = _SPACES.get(code) or _UNCONVERTED.get(code)
-    if space is None or channels < _FEWEST_CHANNELS.get(space, 1):
+    if stated is None or channels < _FEWEST_CHANNELS.get(stated, 1):
         return "grey" if channels < 3 else "RGB" if channels < 5 else "bands"
-    return space
+    return stated
 
 
 def read_colour(codestream: Codestream) -> Colour:
     boxes, components = codestream.colour_boxes(), codestream.components()
+    declared = codestream.content.declared
     coded = [Channel(c, *component[:2]) for c, component in enumerate(components)]
     channels = _colours_first(_through_palette(coded, boxes), boxes)
+    if declared.palette is not None:
+        channels = _declared_palette(declared.palette)
     sampling = tuple(component[2:4] for component in components)
     has_palette = any(channel.lookup is not None for channel in channels)
+    wraps = not has_palette and declared.signed == (not channels[0].signed)
+    if wraps:
+        channels = [channel._replace(signed=bool(declared.signed)) for channel in channels]
     is_as_coded = not has_palette and channels == coded
     return Colour(
-        _space(boxes["space"], len(channels), sampling),
+        _space(_stated_space(codestream, boxes["space"], declared), len(channels), sampling),
         tuple(channels),
         sampling,
         dtype_for(*channels),
         has_palette,
         is_as_coded,
         is_as_coded and set(sampling) == {(1, 1)},
+        wraps,
+        (1 << min(channels[0].depth, declared.bits or 32)) - 1,
     )

@@ -15,6 +15,7 @@ from jp2sieve.errors import EncodingError, UnsupportedError
 from jp2sieve.image.encoder import encode, pillow_takes
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture
+from jp2sieve.image.slide import Slide
 from jp2sieve.sources.reading import read_content
 from jp2sieve.state import require
 
@@ -59,12 +60,20 @@ class Coding(NamedTuple):
     stop: float  # the mean plane at which its blocks stop
 
 
+def _colour_of(image: Image) -> str:
+    colour = image._colour
+    if isinstance(image, Slide):  # no one codestream's statistics stand for it
+        return f"{colour.space} in separate tiles"
+    if colour.is_as_coded:
+        return colour.space
+    return "palette" if colour.has_palette else "wrapped" if colour.wraps else "reordered"
+
+
 def coding_of(image: Image) -> Coding:
     info, codestream = image.info, image._codestream
     stop = codestream.mean_stop_plane()
-    is_plain = image._colour.is_as_coded
     encoding = Encoding(
-        colour=info.colour_space if is_plain else "palette" if info.has_palette else "reordered",
+        colour=_colour_of(image),
         components=info.components,
         bits=info.bit_depths[0],
         signed=info.signed[0],
@@ -173,9 +182,9 @@ def exact_pixels(item: Image | Picture) -> NDArray[Any]:
 
 
 def hides_its_picture(coding: Coding) -> bool:
-    """Wavelet coefficients of palette indices, or of a few grey levels, say little."""
+    """Wavelet coefficients of palette indices, wrapped samples or a few grey levels say little."""
     encoding = coding.encoding
-    return encoding.lossless and (encoding.colour == "palette" or encoding.bits < 8)
+    return encoding.lossless and (encoding.colour in ("palette", "wrapped") or encoding.bits < 8)
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,15 +13,17 @@ from jp2sieve.image.colour import Colour, read_colour
 from jp2sieve.image.depth import whole_number
 from jp2sieve.image.info import Info, describe
 from jp2sieve.image.rendering import (
+    Composite,
     Rendering,
     Stop,
     Window,
     component_request,
+    picked_from_whole,
     render,
     zeroed_arrays,
 )
+from jp2sieve.sources.content import Content
 from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
-from jp2sieve.sources.reading import ByteSource, Content, read_content
 
 _HL, _LH, _HH = 1, 2, 3
 
@@ -41,7 +43,8 @@ class Image:
 
     def __repr__(self) -> str:
         info = self.info
-        return f"<Image {self.name!r}: {info.width} x {info.height} x {info.components}>"
+        size = f"{info.width} x {info.height} x {info.components}"
+        return f"<{type(self).__name__} {self.name!r}: {size}>"
 
     def __reduce__(self) -> tuple[type["Image"], tuple[Content, bool]]:
         return Image, (self._codestream.content, self._allow_truncated)
@@ -112,8 +115,9 @@ class Image:
 
     def _rendering(
         self, reduce: int, region: Sequence[int] | None = None, stop: Stop | None = None
-    ) -> Rendering:
-        return Rendering(self._codestream, self._colour, self._on_grid(region), reduce, stop)
+    ) -> Rendering | Composite:
+        job = Rendering(self._codestream, self._colour, self._on_grid(region), reduce, stop)
+        return picked_from_whole(job) if self._colour.wraps and (reduce or stop) else job
 
     def _on_grid(self, region: Sequence[int] | None) -> Window:
         if region is None:
@@ -126,15 +130,3 @@ class Image:
         right = whole_number("the region's right", region[3], left, self.info.width)
         y, x = self.info.offset
         return y + top, x + left, y + bottom, x + right
-
-
-def open(source: ByteSource | Image, allow_truncated: bool = False) -> Image:
-    """Open a JPEG 2000 image: a JP2 or JPX file, or a bare codestream. Only headers are read.
-
-    Parameters
-    ----------
-    source : path, bytes or binary file
-    allow_truncated : bool, default=False
-        Read what a cut-off file holds, instead of raising `TruncatedError`.
-    """
-    return source if isinstance(source, Image) else Image(read_content(source), allow_truncated)

@@ -6,7 +6,8 @@ from jp2sieve.image._codestream import Codestream
 from jp2sieve.image.colour import Colour
 
 PROGRESSIONS = ("LRCP", "RLCP", "RPCL", "PCRL", "CPRL")
-BLOCK_STYLES = ("bypass", "reset", "terminate", "causal", "predictable", "segmentation")
+_CLASSIC_STYLES = ("bypass", "reset", "terminate", "causal", "predictable", "segmentation")
+BLOCK_STYLES = (*_CLASSIC_STYLES, "high-throughput", "mixed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,7 @@ class Info:
     container: str
     file_bytes: int
     truncated: bool
+    pixel_size: tuple[float, float] | None = None  # in metres
 
 
 def describe(codestream: Codestream, colour: Colour) -> Info:
@@ -49,7 +51,7 @@ def describe(codestream: Codestream, colour: Colour) -> Info:
         height=bottom - top,
         components=len(depths),
         bit_depths=depths,
-        signed=signed,
+        signed=tuple(sign != colour.wraps for sign in signed),
         subsampling=colour.subsampling,
         colour_space=colour.space,
         has_palette=colour.has_palette,
@@ -63,7 +65,8 @@ def describe(codestream: Codestream, colour: Colour) -> Info:
         tiles=coding["tiles"],
         tile_size=coding["tile_size"],
         offset=(top, left),
-        container="jp2" if coding["has_boxes"] else "codestream",
+        container="jph" if coding["is_jph"] else "jp2" if coding["has_boxes"] else "codestream",
         file_bytes=codestream.content.size,
         truncated=coding["truncated"],
+        pixel_size=codestream.content.declared.pixel_size,
     )

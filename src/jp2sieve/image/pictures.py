@@ -10,9 +10,13 @@ from numpy.typing import NDArray
 from jp2sieve.errors import CorruptError, Error, LimitError, UnsupportedError
 from jp2sieve.image.encoder import as_pixels
 from jp2sieve.image.image import Image
+from jp2sieve.image.opening import image_of
 from jp2sieve.runtime import allocating
-from jp2sieve.sources.formats import JPEG_2000, SIGNATURE_BYTES, format_of
-from jp2sieve.sources.reading import ByteSource, Content, name_of, read_content
+from jp2sieve.sources.content import Content
+from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
+from jp2sieve.sources.items import read_item
+from jp2sieve.sources.names import name_of
+from jp2sieve.sources.reading import ByteSource
 
 Source: TypeAlias = ByteSource | Image | NDArray[Any]
 
@@ -97,10 +101,10 @@ def load(source: Source | Picture, allow_truncated: bool = False) -> Image | Pic
         return source
     if isinstance(source, np.ndarray):
         return Picture(name_of(source), source)
-    content = read_content(source)
-    if format_of(content.read(0, SIGNATURE_BYTES)) in (JPEG_2000, None):
-        return Image(content, allow_truncated)
-    return Picture(content.name, content)
+    content = read_item(source)
+    if content.tiling is None and format_of(content.read(0, SIGNATURE_BYTES)) in _DECODERS:
+        return Picture(content.name, content)
+    return image_of(content, allow_truncated)
 
 
 def weigh(item: Image | Picture) -> int:

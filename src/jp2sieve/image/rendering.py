@@ -1,13 +1,13 @@
 """From codestreams to arrays of pixels, for many images at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jp2sieve.image._codestream import Codestream, decode_samples
-from jp2sieve.image.colour import Channel, Colour, dtype_for
+from jp2sieve.image.colour import Channel, Colour, dtype_for, wrapped
 from jp2sieve.runtime import allocating
 
 #: Top, left, bottom and right.
@@ -45,6 +45,23 @@ class Rendering(NamedTuple):
 class Rendered(NamedTuple):
     pixels: NDArray[Any]
     decoded_bytes: int
+
+
+class Composite(NamedTuple):
+    """Pixels that are put together from those of other jobs."""
+
+    parts: Sequence["Rendering | Composite"]
+    assemble: Callable[[list[Rendered]], Rendered]
+
+
+def picked_from_whole(job: Rendering) -> Composite:
+    """For samples that mean nothing once they are averaged or rounded."""
+    step = 1 << job.reduce
+    rows, columns = (slice(-edge % step, None, step) for edge in job.window[:2])
+    return Composite(
+        [job._replace(reduce=0, stop=None)],
+        lambda parts: parts[0]._replace(pixels=parts[0].pixels[rows, columns].copy()),
+    )
 
 
 def zeroed_arrays(
@@ -113,13 +130,31 @@ def _assemble(job: Rendering, request: SampleRequest, pixels: NDArray[Any]) -> N
             - origin[axis]
             for axis in (0, 1)
         )
+        if job.colour.wraps:
+            samples = wrapped(samples, channel)
         for strip in job.colour.strips(out):
             part = samples.take(rows[strip], 0, mode="clip").take(columns, 1, mode="clip")
             out[strip] = part if channel.lookup is None else channel.lookup.take(part, mode="clip")
 
 
-def render(jobs: Sequence[Rendering]) -> list[Rendered]:
+def _leaves(jobs: Sequence[Rendering | Composite]) -> Iterator[Rendering]:
+    for job in jobs:
+        yield from _leaves(job.parts) if isinstance(job, Composite) else [job]
+
+
+def _put_together(job: Rendering | Composite, leaves: Iterator[Rendered]) -> Rendered:
+    if isinstance(job, Composite):
+        return job.assemble([_put_together(part, leaves) for part in job.parts])
+    return next(leaves)
+
+
+def render(jobs: Sequence[Rendering | Composite]) -> list[Rendered]:
     """The pixels of each job, as (height, width) or (height, width, channels)."""
+    leaves = iter(_render(list(_leaves(jobs))))
+    return [_put_together(job, leaves) for job in jobs]
+
+
+def _render(jobs: Sequence[Rendering]) -> list[Rendered]:
     plans = [_plan(job) for job in jobs]
     decoded = decode_samples([request for _, request in plans])
     results = []

@@ -1,13 +1,24 @@
-"""Listing the images under folders and globs."""
+"""Listing the images under folders, globs, URLs and containers."""
 
-import glob
 import os
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from jp2sieve.errors import Error, MissingFileError, read_error
+from jp2sieve.errors import Error, MissingFileError
 from jp2sieve.runner import raising
-from jp2sieve.sources.formats import SIGNATURE_BYTES, SUFFIXES, format_of
+from jp2sieve.sources import listing
+from jp2sieve.sources.containers.base import Archive, Container
+from jp2sieve.sources.formats import (
+    ARCHIVE_SUFFIXES,
+    ARCHIVES,
+    CONTAINER_SUFFIXES,
+    PICTURE_SUFFIXES,
+    SIGNATURE_BYTES,
+    format_of,
+)
+from jp2sieve.sources.items import container_at, container_in
+from jp2sieve.sources.names import is_url, name_of, split_name
+from jp2sieve.sources.reading import read_start
 
 
 def is_hidden(name: str) -> bool:
@@ -15,68 +26,137 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir")
 
 
-def _is_image(path: Path) -> bool:
-    # The suffix counts too, so that a damaged or empty image is reported and not passed over.
-    if path.suffix.lower() in SUFFIXES:
-        return True
-    if not path.is_file():
-        return False
-    try:
-        with path.open("rb") as file:
-            return format_of(file.read(SIGNATURE_BYTES)) is not None
-    except OSError:
-        return True
+def _in_file(
+    name: str,
+    base_name: str,
+    start: Callable[[], bytes],
+    container: Callable[[], Container | None],
+    tiles: bool,
+    depth: int,
+) -> Iterator[str]:
+    """The images of a file that was come across.
 
-
-def _walk(folder: str, ancestors: frozenset[str] = frozenset()) -> Iterator[str | Error]:
-    real = os.path.realpath(folder)
-    if real in ancestors:  # a link back up
-        return
-    try:
-        with os.scandir(folder) as listing:
-            entries = sorted((e.name, e.is_dir()) for e in listing if not is_hidden(e.name))
-    except OSError as error:
-        yield read_error(folder, error)
-        return
-    for name, is_folder in entries:
-        path = os.path.join(folder, name)  # noqa: PTH118 (keeps the user's spelling)
-        if is_folder:
-            yield from _walk(path, ancestors | {real})
-        elif _is_image(Path(path)):
-            yield path
-
-
-def _expand(pattern: str) -> Iterator[str | Error]:
-    matches = sorted(glob.glob(pattern, recursive=True), key=lambda m: Path(m).parts)  # noqa: PTH207
-    if not matches:
-        yield MissingFileError(pattern, "matches no file")
-    walked: Path | None = None
-    for match in matches:
-        if walked is not None and Path(match).is_relative_to(walked):
-            continue  # `**` matches a folder and all that is in it
-        if Path(match).is_dir():
-            walked = Path(match)
-            yield from _walk(match)
-        elif _is_image(Path(match)):
-            yield match
-
-
-def iterate_images(path: str) -> Iterator[str | Error]:
-    """Like `find`, but lazily, and with errors in the places of what could not be listed."""
-    if Path(path).is_dir():
-        yield from _walk(path)
-    elif os.path.lexists(path):
-        yield path
-    elif glob.escape(path) == path:
-        yield MissingFileError(path, "no such file or folder")
-    else:
-        yield from _expand(path)
-
-
-def find(*paths: str | os.PathLike[str]) -> list[str]:
-    """Every image under the given files, folders and glob patterns, in a stable order.
-
-    Folders are searched to any depth, without hidden files. An image is a JPEG 2000, PNG, JPEG or
-    TIFF file, known by its suffix or its content.
+    One that cannot be read is listed as an image, so that it is reported and not passed over. That
+    is why suffixes count. An archive needs one, as documents of many kinds are ZIP files too.
     """
-    return [image for path in paths for image in raising(iterate_images(os.fspath(path)))]
+    base_name = base_name.lower()
+    if base_name.endswith(PICTURE_SUFFIXES):
+        yield name
+        return
+    try:
+        if base_name.endswith(CONTAINER_SUFFIXES + ARCHIVE_SUFFIXES) or (
+            _is_worth_a_look(name, base_name) and format_of(start()) not in (None, *ARCHIVES)
+        ):
+            yield from _in_container(name, container(), tiles, depth)
+    except Error:
+        yield name
+
+
+def _is_worth_a_look(name: str, base_name: str) -> bool:
+    """A look at a remote file takes a request. DICOM files have no suffix, or a number for one."""
+    _, dot, suffix = base_name.rpartition(".")
+    return not is_url(name) or not dot or suffix.isdecimal() or suffix in ("ima", "img", "bin")
+
+
+def _in_container(
+    name: str, container: Container | None, tiles: bool, depth: int, under: str = ""
+) -> Iterator[str]:
+    if container is None:
+        yield name
+        return
+    for member in container.members(tiles):
+        if under and not f"{member}/".startswith(f"{under}/"):
+            continue
+        if not isinstance(container, Archive):
+            yield container.name_of(member)
+        elif member == under or not any(map(is_hidden, member.split("/"))):
+            yield from _in_file(
+                container.name_of(member),
+                member.rpartition("/")[2],
+                partial(container.start_of, member),
+                partial(container_in, container, member, depth),
+                tiles,
+                depth + 1,
+            )
+
+
+def _come_across(path: str, tiles: bool) -> Iterator[str]:
+    start, container = partial(read_start, path, SIGNATURE_BYTES), partial(container_at, path)
+    return _in_file(path, listing.base_name(path), start, container, tiles, 0)
+
+
+def _walk(folder: str, tiles: bool, above: frozenset[str] = frozenset()) -> Iterator[str | Error]:
+    real = folder if is_url(folder) else os.path.realpath(folder)
+    if real in above:  # a link back up
+        return
+    try:
+        entries = listing.entries(folder)
+    except Error as error:
+        yield error
+        return
+    for path, is_folder in entries:
+        if not is_hidden(listing.base_name(path)):
+            yield from (
+                _walk(path, tiles, above | {real}) if is_folder else _come_across(path, tiles)
+            )
+
+
+def _expand(pattern: str, tiles: bool) -> Iterator[str | Error]:
+    walked, is_empty = "\0", True
+    for path, is_folder in listing.matches(pattern):
+        is_empty = False
+        if path.startswith(walked) or (is_url(path) and is_hidden(listing.base_name(path))):
+            continue  # `**` matches a folder and all that is in it
+        if is_folder:
+            walked = f"{path}/" if is_url(path) else os.path.join(path, "")  # noqa: PTH118
+        yield from _walk(path, tiles) if is_folder else _come_across(path, tiles)
+    if is_empty:
+        yield MissingFileError(pattern, "matches no file")
+
+
+def _named(name: str, tiles: bool) -> Iterator[str | Error]:
+    path, member = split_name(name)
+    is_there = not is_url(path) and os.path.lexists(path)
+    if not is_there and listing.is_pattern(name):
+        yield from _expand(name, tiles)
+    elif not is_there and not is_url(path):
+        yield MissingFileError(name, "no such file or folder")
+    elif (
+        not member
+        and listing.base_name(path).lower().endswith(PICTURE_SUFFIXES)
+        and (
+            is_url(path) or os.path.isfile(path)  # noqa: PTH113
+        )
+    ):
+        yield path
+    elif not member and listing.is_folder(path):
+        yield from _walk(path, tiles)
+    else:  # a member may be a folder of an archive, a page or a slide; if not, it is one image
+        found = _in_container(name, container_at(path), tiles, 0, member.rstrip("/"))
+        first = next(found, name if member else None)
+        if first is not None:
+            yield first
+            yield from found
+
+
+def iterate_images(path: str, tiles: bool = False) -> Iterator[str | Error]:
+    """Like `find`, but lazily, and with errors in the places of what could not be listed."""
+    try:
+        yield from _named(name_of(path), tiles)
+    except Error as error:
+        yield error.with_traceback(None)
+
+
+def find(*paths: str | os.PathLike[str], tiles: bool = False) -> list[str]:
+    """The name of every image under the given paths, in a stable order.
+
+    A path is a file, a folder, a glob pattern or an fsspec URL. Folders are searched to any depth,
+    without hidden files. An image is a JPEG 2000, PNG, JPEG or TIFF file, known by its suffix or
+    its content, or lies in a ZIP, tar, TIFF, DICOM or PDF file: "book.zip#pages/1.jp2".
+
+    Parameters
+    ----------
+    tiles : bool, default=False
+        List the tiles of each slide instead of the slide.
+    """
+    return [image for path in paths for image in raising(iterate_images(os.fspath(path), tiles))]

@@ -1,52 +1,20 @@
-"""Paths, bytes and binary files behind one interface."""
+"""Paths, URLs, bytes and binary files behind one interface."""
 
 import os
 import stat
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import BinaryIO, TypeAlias
 
 from jp2sieve.errors import ReadError, read_error
+from jp2sieve.sources import content as contents
+from jp2sieve.sources.content import Content, changed
+from jp2sieve.sources.names import is_url, name_of
 
 ByteSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
-# Larger files are read by ranges, when and where they are needed. They are never mapped into
-# memory, since a file that shrinks would then crash the process.
-WHOLE_FILE_BYTES = 1 << 22
 
-
-@dataclass(slots=True)
-class Content:
-    """The bytes of one file: `data` if they are in memory, and `fetch` if they are on disk."""
-
-    name: str
-    size: int
-    data: bytes | None = None
-    fetch: Callable[[int, int], bytes] | None = None
-
-    def read(self, offset: int, length: int) -> bytes:
-        """Exactly the bytes of the range, as far as it lies in the file."""
-        length = max(0, min(length, self.size - offset))
-        if self.data is not None:
-            return self.data[offset : offset + length]
-        assert self.fetch is not None
-        try:
-            data = self.fetch(offset, length)
-        except ReadError:
-            raise
-        except OSError as error:
-            raise read_error(self.name, error) from error
-        if len(data) != length:
-            raise _changed(self.name)
-        return data
-
-
-def _changed(name: str) -> ReadError:
-    return ReadError(name, "changed while it was being read")
-
-
-def _identity(status: os.stat_result) -> tuple[int, ...]:
+def identity_of(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
@@ -67,8 +35,8 @@ class _PathRanges:
         with open(self.path, "rb", opener=_without_blocking) as file:
             file.seek(offset)
             data = file.read(length)
-            if _identity(os.fstat(file.fileno())) != self.identity:
-                raise _changed(self.name)
+            if identity_of(os.fstat(file.fileno())) != self.identity:
+                raise changed(self.name)
         return data
 
 
@@ -77,13 +45,19 @@ def _from_path(name: str) -> Content:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise ReadError(name, "cannot be read: not a regular file")
-        ranges = _PathRanges(name, os.path.abspath(name), _identity(status))  # noqa: PTH100
-        if status.st_size > WHOLE_FILE_BYTES:
+        ranges = _PathRanges(name, os.path.abspath(name), identity_of(status))  # noqa: PTH100
+        if status.st_size > contents.WHOLE_FILE_BYTES:
             return Content(name, status.st_size, fetch=ranges)
         data = file.readall()
-        if _identity(os.fstat(file.fileno())) != _identity(status):
-            raise _changed(name)
+        if identity_of(os.fstat(file.fileno())) != identity_of(status):
+            raise changed(name)
     return Content(name, len(data), data, ranges)
+
+
+def _from_url(name: str) -> Content:
+    from jp2sieve.sources.remote import read_url
+
+    return read_url(name)
 
 
 def _from_file(name: str, file: BinaryIO) -> Content:
@@ -107,17 +81,9 @@ def _from_file(name: str, file: BinaryIO) -> Content:
     file.seek(0, os.SEEK_END)
     content = Content(name, file.tell() - start, fetch=fetch)
     file.seek(start)  # so that the same file can be given again, as `fit` and `predict` do
-    if content.size <= WHOLE_FILE_BYTES:
+    if content.size <= contents.WHOLE_FILE_BYTES:
         return Content(name, content.size, content.read(0, content.size))
     return content
-
-
-def name_of(source: object) -> str:
-    """What messages and tables call a source."""
-    if isinstance(source, str | os.PathLike):
-        return str(os.fsdecode(source))
-    name = getattr(source, "name", None)
-    return name if isinstance(name, str) else f"<{type(source).__name__}>"
 
 
 def read_content(source: ByteSource, name: str | None = None) -> Content:
@@ -128,11 +94,26 @@ def read_content(source: ByteSource, name: str | None = None) -> Content:
         return Content(name, len(data), data)
     try:
         if isinstance(source, str | os.PathLike):
-            return _from_path(name)
+            return _from_url(name) if is_url(name) else _from_path(name)
         if hasattr(source, "read"):
             return _from_file(name, source)
     except ReadError:
         raise
     except OSError as error:
         raise read_error(name, error) from error
-    raise TypeError(f"expected a path, bytes or a binary file, not {type(source).__name__}")
+    raise TypeError(f"expected a path, a URL, bytes or a binary file, not {type(source).__name__}")
+
+
+def read_start(path: str, length: int) -> bytes:
+    """The first bytes of a file, and none of a pipe or device."""
+    if is_url(path):
+        from jp2sieve.sources.store import Store
+
+        return Store(path).read([(0, length)])[0][:length]
+    try:
+        if not os.path.isfile(path):  # noqa: PTH113
+            return b""
+        with open(path, "rb", buffering=0, opener=_without_blocking) as file:
+            return file.read(length)
+    except OSError as error:
+        raise read_error(path, error) from error

@@ -1,0 +1,1 @@
+"""Files that hold images: archives, TIFF, DICOM and PDF."""

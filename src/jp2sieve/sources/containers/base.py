@@ -1,0 +1,149 @@
+"""What all containers have in common."""
+
+import contextlib
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jp2sieve.errors import CorruptError, Error, LimitError, MissingFileError
+from jp2sieve.sources.content import Content, Palette
+from jp2sieve.sources.names import join_name
+from jp2sieve.sources.spans import Span
+from jp2sieve.sources.tiling import Tiling
+
+_TILE = re.compile(r"(?:(.+)/)?top=(\d{1,9})/left=(\d{1,9})")
+_MOST_TILES = 1 << 24
+_REMOTE_RUN_TILES = 128
+
+
+@contextlib.contextmanager
+def parsing(name: str, kind: str) -> Iterator[None]:
+    """Each library has exceptions of its own for damage."""
+    try:
+        yield
+    except Error:
+        raise
+    except MemoryError:
+        raise LimitError(name, "too large: the system refused the memory") from None
+    except Exception as error:
+        cause = str(error) or type(error).__name__
+        raise CorruptError(name, f"damaged {kind} file: {cause}") from error
+
+
+def grid_shape(name: str, size: tuple[int, int], tile_size: tuple[int, int]) -> tuple[int, int]:
+    if min(*size, *tile_size) < 1:
+        raise CorruptError(name, "damaged: an image or its tiles have no size")
+    rows, columns = (-(-side // step) for side, step in zip(size, tile_size, strict=True))
+    if rows * columns > _MOST_TILES:
+        raise LimitError(name, f"too large: {rows * columns:,} tiles; the limit is {_MOST_TILES:,}")
+    return rows, columns
+
+
+def palette_of(table: NDArray[Any], depth: int) -> Palette:
+    """From (entries, columns)."""
+    return Palette(np.ascontiguousarray(table, np.int32).tobytes(), table.shape[1], depth)
+
+
+class Container(ABC):
+    """An open container. Threads may share it."""
+
+    #: About the memory that it holds, apart from its content.
+    weight = 1 << 14
+
+    def __init__(self, content: Content) -> None:
+        self.content = content
+
+    @abstractmethod
+    def members(self, tiles: bool = False) -> Iterator[str]:
+        """In a stable order. An image that is the file's only one is called ""."""
+
+    @abstractmethod
+    def open(self, member: str) -> Content: ...
+
+    def name_of(self, member: str) -> str:
+        return join_name(self.content.name, member)
+
+    def lacks(self, member: str) -> MissingFileError:
+        return MissingFileError(self.name_of(member), "no such image in that file")
+
+
+class Archive(Container):
+    """Files of any kind, by their paths."""
+
+    def __init__(self, content: Content) -> None:
+        super().__init__(content)
+        self.entries: dict[str, Any] = {}
+        self.damage: Error | None = None  # what ended the list of members early
+
+    def _add(self, path: str, entry: Any) -> None:
+        """A later file replaces an earlier one of its name, as it does when they are unpacked."""
+        self.entries[path] = entry
+        self.weight += 500
+
+    def split(self, member: str) -> tuple[str, str]:
+        """(one of the archive's files, the item's place in that or "")."""
+        path = member
+        while path not in self.entries:
+            path, mark, _ = path.rpartition("#")
+            if not mark:
+                raise self.damage or self.lacks(member)
+        return path, member[len(path) + 1 :]
+
+    @abstractmethod
+    def start_of(self, member: str) -> bytes:
+        """Enough to tell the member's format."""
+
+
+class TiledContainer(Container):
+    """A container whose images may be slides."""
+
+    #: The slides by their members' names.
+    slides: dict[str, Tiling]
+    _last_run: tuple[Tiling, int] | None = None
+
+    @abstractmethod
+    def _images(self) -> Iterator[str]: ...
+
+    @abstractmethod
+    def _open_image(self, member: str) -> Content:
+        """One that is no slide."""
+
+    def members(self, tiles: bool = False) -> Iterator[str]:
+        for image in self._images():
+            if not tiles or image not in self.slides:
+                yield image
+                continue
+            tiling = self.slides[image]
+            for row, present in enumerate(tiling.present):
+                for column in np.flatnonzero(present).tolist():
+                    yield tiling.member_at(row, column)
+
+    def open(self, member: str) -> Content:
+        if member in self.slides:
+            return self.slides[member].as_content()
+        match = _TILE.fullmatch(member)
+        if match is None:
+            return self._open_image(member)
+        tiling, top, left = self.slides.get(match[1] or ""), int(match[2]), int(match[3])
+        if tiling is None or top >= tiling.size[0] or left >= tiling.size[1]:
+            raise self.lacks(member)
+        place = top // tiling.tile_size[0], left // tiling.tile_size[1]
+        start, end = tiling.span_at(place)
+        if start == end or tiling.member_at(*place) != member:
+            raise self.lacks(member)
+        if self.content.expect is not None:
+            self.content.expect(self._run_around(tiling, place))
+        return tiling.read([place])[0]
+
+    def _run_around(self, tiling: Tiling, place: tuple[int, int]) -> list[Span]:
+        """Once two tiles in a row come from one stretch of a slide, all of it is wanted."""
+        run = (place[0] * tiling.spans.shape[1] + place[1]) // _REMOTE_RUN_TILES
+        last, self._last_run = self._last_run, (tiling, run)
+        if last != (tiling, run):
+            return []
+        spans = tiling.spans.reshape(-1, 2)[run * _REMOTE_RUN_TILES :][:_REMOTE_RUN_TILES]
+        return [(start, end) for start, end in spans.tolist()]

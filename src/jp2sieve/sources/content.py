@@ -1,0 +1,181 @@
+"""The bytes of one file, wherever they lie, and what its container says about them."""
+
+import errno
+import io
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+from jp2sieve.errors import LimitError, ReadError, read_error
+from jp2sieve.sources.spans import Span, merged
+
+if TYPE_CHECKING:
+    from jp2sieve.sources.tiling import Tiling
+
+# Larger files are read by ranges, when and where they are needed. They are never mapped into
+# memory, since a file that shrinks would then crash the process.
+WHOLE_FILE_BYTES = 1 << 22
+
+_MERGED_GAP_BYTES = 1 << 14
+
+
+class Palette(NamedTuple):
+    entries: bytes  # int32, a row for each sample value
+    columns: int
+    depth: int
+
+
+class Declared(NamedTuple):
+    """What a container says about a codestream. It overrules the codestream's own boxes."""
+
+    space: str | None = None  # as in `Info.colour_space`
+    signed: bool | None = None
+    bits: int | None = None  # that the samples use, where the codestream may claim more
+    palette: Palette | None = None
+    pixel_size: tuple[float, float] | None = None  # metres, down and across
+
+
+UNDECLARED = Declared()
+
+
+@dataclass(slots=True)
+class Content:
+    """The bytes of one file: `data` if they are in memory, and `fetch` if they lie elsewhere."""
+
+    name: str
+    size: int
+    data: bytes | None = None
+    fetch: Callable[[int, int], bytes] | None = None
+    #: Where each read is a request: takes spans that are about to be read, and gets them together.
+    expect: Callable[[Iterable[Span]], None] | None = None
+    declared: Declared = UNDECLARED
+    tiling: "Tiling | None" = None  # if the file is a slide
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        origin = (self.fetch, self.expect) if self.data is None else (None, None)
+        return Content, (self.name, self.size, self.data, *origin, self.declared, self.tiling)
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Exactly the bytes of the range, as far as it lies in the file."""
+        length = max(0, min(length, self.size - offset))
+        if self.data is not None:
+            return self.data[offset : offset + length]
+        if length == 0:
+            return b""
+        assert self.fetch is not None
+        try:
+            data = self.fetch(offset, length)
+        except ReadError:
+            raise
+        except OSError as error:
+            raise read_error(self.name, error) from error
+        if len(data) != length:
+            raise changed(self.name)
+        return data
+
+    def read_spans(self, spans: Sequence[Span]) -> list[bytes]:
+        """Like `read` for each, with neighbours read together."""
+        if self.expect is not None:
+            self.expect(spans)
+        if self.expect is not None or self.data is not None or len(spans) == 1:
+            return [self.read(start, end - start) for start, end in spans]
+        runs = iter(merged(spans, _MERGED_GAP_BYTES, WHOLE_FILE_BYTES))
+        found, first, last, run = {}, 0, -1, b""
+        for start, end in sorted(spans):
+            while end > last:
+                first, last = next(runs)
+                run = self.read(first, last - first)
+            found[start, end] = run[start - first : end - first]
+        return [found[span] for span in spans]
+
+    def part(self, name: str, span: Span, declared: Declared = UNDECLARED) -> "Content":
+        """A file that lies in this one as it is."""
+        start, end = span[0], max(span[0], min(span[1], self.size))
+        view = _Part(self, start)
+        expect = self.expect and view.expect
+        part = Content(name, end - start, None, view.fetch, expect, declared)
+        if self.data is not None or (expect is None and part.size <= WHOLE_FILE_BYTES):
+            part.data = part.read(0, part.size)
+        return part
+
+    def as_file(self) -> BinaryIO:
+        """For libraries that want one."""
+        return io.BufferedReader(_File(self), 512 if self.expect else io.DEFAULT_BUFFER_SIZE)
+
+
+def changed(name: str) -> ReadError:
+    return ReadError(name, "changed while it was being read")
+
+
+@dataclass(slots=True)
+class _Part:
+    whole: Content
+    start: int
+
+    def fetch(self, offset: int, length: int) -> bytes:
+        return self.whole.read(self.start + offset, length)
+
+    def expect(self, spans: Iterable[Span]) -> None:
+        assert self.whole.expect is not None
+        self.whole.expect([(self.start + start, self.start + end) for start, end in spans])
+
+
+class _File(io.RawIOBase):
+    name = ""  # pydicom asks for one
+
+    def __init__(self, content: Content) -> None:
+        self._content, self._position = content, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._content.size)[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, "a position before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._content.read(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+class _Spool:
+    """A temporary file without a name, so that nothing is left of it even after a kill."""
+
+    def __init__(self) -> None:
+        self.file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+
+    def __call__(self, offset: int, length: int) -> bytes:
+        with self._lock:
+            self.file.seek(offset)
+            return self.file.read(length)
+
+
+def spooled(name: str, pieces: Iterable[bytes]) -> Content:
+    """What can only be read from front to back, kept in a temporary file if it is large."""
+    import shutil
+
+    held, size, spool, room = [], 0, None, 0
+    for piece in pieces:
+        held.append(piece)
+        size += len(piece)
+        if size <= WHOLE_FILE_BYTES:
+            continue
+        if spool is None:
+            spool, room = _Spool(), shutil.disk_usage(tempfile.gettempdir()).free // 2
+        if size > room:
+            raise LimitError(name, "too large: would fill half the room for temporary files")
+        spool.file.writelines(held)
+        held.clear()
+    return Content(name, size, fetch=spool) if spool else Content(name, size, b"".join(held))

@@ -1,0 +1,75 @@
+"""URLs without their secrets.
+
+A name is printed and stored, so it has no credentials. They are remembered here, for as long as the
+process runs, so that the name still opens.
+"""
+
+import hashlib
+import re
+from urllib.parse import quote, unquote
+
+# A password may hold "@" unescaped. Azure's "container@account" has no colon, and is no secret.
+_USER = re.compile(r"(?i)(?:(?<=://)[^/]*:[^/]*|(?<=http://)[^/?#]*|(?<=https://)[^/?#]*)@")
+_QUERY = re.compile(r"(?i)(https?://[^?#]*)\?([^#]*)")
+# These change whenever a link is signed again, and never say which file is meant.
+_SIGNING = re.compile(
+    r"(?i)x-amz-.*|x-goog-.*|signature|expires|policy|key-pair-id|awsaccesskeyid|googleaccessid"
+    r"|access_token|pass(word|wd)?|sig|s[eprstv]|s[ip][pr]|sk(oid|tid|[estv])|ss|srt"
+)
+_HARMLESS = re.compile(
+    r"(?i)id|file(name)?|name|path|page|format|download|dl|raw|v|version(id)?|generation|alt"
+)
+_DIGEST = re.compile(r"~[0-9a-f]{12}")
+
+_locations: dict[str, str] = {}
+
+
+def _without_secrets(match: re.Match[str]) -> str:
+    kept = []
+    for field in match[2].split("&"):
+        key, equals, value = field.partition("=")
+        if not field or _SIGNING.fullmatch(key):
+            continue
+        if not (_HARMLESS.fullmatch(key) or _DIGEST.fullmatch(value or key)):
+            # It may be a token, or it may tell one file from another.
+            digest = hashlib.sha256(field.encode(errors="replace")).hexdigest()[:12]
+            field = f"{key if value else ''}{equals if value else ''}~{digest}"
+        kept.append(field)
+    return f"{match[1]}?{'&'.join(kept)}" if kept else match[1]
+
+
+def public(url: str) -> str:
+    """The URL as it may be shown."""
+    if "@" not in url and "?" not in url:
+        return url
+    shown = _QUERY.sub(_without_secrets, _USER.sub("", url))
+    if shown != url:
+        remember(shown.partition("#")[0], url.rpartition("#")[0] if "#" in shown else url)
+    return shown
+
+
+def remember(shown: str, url: str) -> None:
+    _locations[shown.rstrip("/")] = url.rstrip("/")
+
+
+def located(shown: str) -> str:
+    """The URL with the credentials that were given for it, or for a folder above it."""
+    above = shown.rstrip("/")
+    if above in _locations:
+        return _locations[above] + shown[len(above) :]
+    while _locations and "://" in above:
+        above = above.rpartition("/")[0]
+        if above in _locations:
+            folder, mark, query = _locations[above].partition("?")
+            return folder.rstrip("/") + shown[len(above) :] + mark + query
+    return shown
+
+
+def scrubbed(text: str, shown: str) -> str:
+    """A library's message about a URL. Any other URL in it, as of a redirect, loses its query."""
+    text = re.sub(r"(://[^\s'\"?]*)\?[^\s'\"]*", r"\1", _USER.sub("", text))
+    for user in _USER.findall(located(shown)):
+        secret = user[:-1].split(":", 1)[-1]
+        for spelling in filter(None, {secret, unquote(secret), quote(secret)}):
+            text = text.replace(spelling, "***")
+    return text

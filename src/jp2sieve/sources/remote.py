@@ -1,0 +1,111 @@
+"""Reading a remote file in few requests, and little more of it than is needed."""
+
+import threading
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from jp2sieve.errors import ReadError
+from jp2sieve.sources.content import Content, changed
+from jp2sieve.sources.names import is_http
+from jp2sieve.sources.spans import KEPT_BYTES, Kept, Span, merged
+from jp2sieve.sources.store import Store
+
+#: How long a remote file is taken to be as it was.
+TRUSTED_SECONDS = 5.0
+#: Smaller files are not worth a third request.
+SMALL_FILE_BYTES = 1 << 17
+
+_FIRST_BYTES = 1 << 14
+_LEAST_READ_BYTES = 1 << 10
+_MOST_READ_AHEAD_BYTES = 1 << 20
+_GAP_BYTES = 1 << 11
+_LONGEST_REQUEST_BYTES = 1 << 23
+
+
+class _RemoteFile:
+    def __init__(self, store: Store, size: int, version: str) -> None:
+        self._store, self._status = store, (size, version)
+        self.size, self.kept = size, Kept()
+        self._verified = time.monotonic()
+        self._last_read = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self._store.name, *self._status)
+
+    def expect(self, spans: Iterable[Span]) -> None:
+        due, room = [], KEPT_BYTES // 4  # what does not fit is fetched when it is read
+        for start, end in spans:
+            for gap in self.kept.missing(start, min(end, self.size, start + room)):
+                due.append(gap)
+                room -= gap[1] - gap[0]
+        self._get(merged(due, _GAP_BYTES, _LONGEST_REQUEST_BYTES))
+
+    def fetch(self, offset: int, length: int) -> bytes:
+        parts = self.kept.look_up(offset, offset + length)
+        gaps = [part for part in parts if isinstance(part, tuple)]
+        if gaps:
+            start, end = gaps[0][0], gaps[-1][1]
+            ahead = self.kept.missing(start, min(start + self._read_ahead(start), self.size))
+            [data] = self._get([(start, max([end] + [gap[1] for gap in ahead[:1]]))])
+            self._last_read.span = start, start + len(data)
+            parts = [
+                memoryview(data)[part[0] - start : part[1] - start]
+                if isinstance(part, tuple)
+                else part
+                for part in parts
+            ]
+        return b"".join(parts)  # type: ignore[arg-type]
+
+    def _read_ahead(self, start: int) -> int:
+        """It doubles for as long as each read follows the last."""
+        first, last = getattr(self._last_read, "span", (0, -_GAP_BYTES))
+        if 0 <= start - last <= _LEAST_READ_BYTES:
+            return min(2 * (last - first), _MOST_READ_AHEAD_BYTES)
+        return _LEAST_READ_BYTES
+
+    def _get(self, spans: list[Span]) -> list[bytes]:
+        if not spans:
+            return []
+        found = self._store.read(spans)
+        # Each HTTP response names the file's version. Other stores have to be asked.
+        if not is_http(self._store.name) and time.monotonic() > self._verified + TRUSTED_SECONDS:
+            if self._store.status() != self._status:
+                raise changed(self._store.name)
+            self._verified = time.monotonic()
+        for place, ((start, end), data) in enumerate(zip(spans, found, strict=True)):
+            if len(data) == self.size:  # some servers ignore a range now and then
+                found[place] = data = data[start:end]
+            if len(data) != end - start:
+                cause = f"cannot be read: got {len(data):,} bytes for a range of {end - start:,}"
+                raise ReadError(self._store.name, cause)
+            self.kept.add(start, data)
+        return found
+
+
+def _reopen(name: str, size: int, version: str) -> _RemoteFile:
+    store = Store(name)
+    if store.status() != (size, version):
+        raise changed(name)
+    return _RemoteFile(store, size, version)
+
+
+def read_url(name: str) -> Content:
+    """One request tells a small file's bytes, and whether the server takes ranges."""
+    store = Store(name)
+    [first] = store.read([(0, _FIRST_BYTES)])
+    if len(first) != _FIRST_BYTES and (store.size or 0) <= len(first):
+        return Content(name, len(first), first)
+    size, version = store.status()
+    if size is None:
+        first = store.ask(lambda: store.system.cat_file(store.path))
+        return Content(name, len(first), first)
+    file = _RemoteFile(store, size, version)
+    if size <= SMALL_FILE_BYTES:
+        rest = store.read([(len(first), size)])[0] if size > len(first) else b""
+        data = rest if len(rest) == size else first + rest
+        if len(data) != size:
+            raise changed(name)
+        return Content(name, size, data)
+    file.kept.add(0, first)
+    return Content(name, size, None, file.fetch, file.expect)

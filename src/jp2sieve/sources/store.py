@@ -1,0 +1,215 @@
+"""Requests to whatever fsspec reaches: with time-outs, second tries, and errors of our own."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from jp2sieve.errors import Error, MissingExtraError, MissingFileError, ReadError
+from jp2sieve.extras import extra
+from jp2sieve.runtime import require_memory
+from jp2sieve.sources.content import changed
+from jp2sieve.sources.credentials import located, scrubbed
+from jp2sieve.sources.names import is_http
+from jp2sieve.sources.spans import Span
+
+Result = TypeVar("Result")
+
+_PAUSES = (0.2, 1.0)  # seconds before the second and the third try
+_AT_ONCE = 32
+_WORTH_ANOTHER_TRY = (408, 429, 500, 502, 503, 504)
+_UNSATISFIABLE = 416
+_EXTRAS = {
+    "s3": "s3fs",
+    "s3a": "s3fs",
+    "gs": "gcsfs",
+    "gcs": "gcsfs",
+    "az": "adlfs",
+    "abfs": "adlfs",
+}
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
+
+
+def _timeout() -> float:
+    stated = os.environ.get("JP2SIEVE_TIMEOUT") or "20"
+    if not re.fullmatch(r"\d*\.?\d+", stated) or float(stated) == 0:
+        raise ValueError(f"JP2SIEVE_TIMEOUT must be a number of seconds, not {stated!r}")
+    return float(stated)
+
+
+def _options(name: str, protocol: str) -> dict[str, Any]:
+    """Ours, where the user's configuration of fsspec has none of that name."""
+    import fsspec.config
+
+    seconds, configured = _timeout(), fsspec.config.conf.get(protocol, {})
+    if is_http(name):
+        aiohttp = extra("aiohttp", "http", name)
+        # Silence counts, not the whole time, so a slow line still gets a large range through.
+        timeout = aiohttp.ClientTimeout(sock_connect=seconds, sock_read=seconds)
+        client = {"timeout": timeout, "trust_env": True} | configured.get("client_kwargs", {})
+        headers = {"Accept-Encoding": "identity"} | configured.get("headers", {})
+        return {"client_kwargs": client, "headers": headers}
+    if protocol in _EXTRAS:
+        extra(_EXTRAS[protocol], _EXTRAS[protocol].removesuffix("fs").replace("adl", "azure"), name)
+    options: dict[str, Any] = {"use_listings_cache": False} if protocol in _EXTRAS else {}
+    if protocol in ("s3", "s3a"):
+        limits = {"connect_timeout": seconds, "read_timeout": seconds}
+        options["config_kwargs"] = limits | configured.get("config_kwargs", {})
+    return options
+
+
+def _is_lasting(error: BaseException) -> bool:
+    status = getattr(error, "status", None)
+    if isinstance(status, int):
+        return status not in _WORTH_ANOTHER_TRY
+    lasting = Error, FileNotFoundError, PermissionError, IsADirectoryError, ValueError, TypeError
+    return isinstance(error, lasting)
+
+
+class Store:
+    """One URL, given by its public name."""
+
+    def __init__(self, name: str) -> None:
+        import fsspec
+
+        self.name = name
+        #: As the headers of an HTTP response gave them.
+        self.size: int | None = None
+        self.version: str | None = None
+        self._is_page = False
+        self._request: dict[str, Any] = {}
+        url = located(name)
+        with self._translating():
+            if is_http(name):
+                # A link's own escapes must reach the server untouched, or its signature fails.
+                is_escaped = unquote(url) != url and " " not in url
+                options = _options(name, url.partition(":")[0].lower())
+                self.system, self.path = (
+                    fsspec.filesystem("http", encoded=is_escaped, **options),
+                    url,
+                )
+                self._request = {"raise_for_status": self._inspect}
+            else:
+                options = {} if "::" in url else _options(name, url.partition(":")[0])
+                self.system, self.path = fsspec.core.url_to_fs(url, **options)
+        if self.system.async_impl:
+            self._request["batch_size"] = _AT_ONCE
+
+    @contextlib.contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except Error:
+            raise
+        except ImportError as error:
+            raise MissingExtraError(self.name, scrubbed(str(error), self.name)) from None
+        except Exception as error:  # each file system has its own, and they quote the URL
+            raise self._failure(error) from None
+
+    def _failure(self, error: BaseException) -> Error:
+        status = getattr(error, "status", None)
+        if isinstance(error, Error):
+            return error
+        if isinstance(error, FileNotFoundError) or status == 404:
+            return MissingFileError(self.name, "cannot be read: no such file or folder")
+        if isinstance(status, int):
+            cause = f"the server answered {status} {getattr(error, 'message', '')}"
+        elif isinstance(error, TimeoutError) or "Timeout" in type(error).__name__:
+            cause = f"timed out after {_timeout():g} s (JP2SIEVE_TIMEOUT)"
+        else:
+            cause = str(error) or type(error).__name__
+        return ReadError(self.name, f"cannot be read: {scrubbed(cause, self.name).strip()}")
+
+    def ask(self, request: Callable[[], Result]) -> Result:
+        with self._translating():
+            for pause in _PAUSES:
+                try:
+                    return request()
+                except Exception as error:
+                    if _is_lasting(error):
+                        raise
+                time.sleep(pause)
+            return request()
+
+    async def _inspect(self, response: Any) -> None:
+        """fsspec passes on only the body of an HTTP response. This sees the headers before."""
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(response.close)
+            response.raise_for_status()
+            stated = re.fullmatch(r"bytes \d+-\d+/(\d+)", response.headers.get("Content-Range", ""))
+            size = int(stated[1]) if stated else response.content_length
+            if response.status == 206 and not stated:
+                size = None
+            elif response.status != 206 and size is not None:
+                require_memory(f"{self.name}, whose server sends no ranges", 2 * size)
+            version = response.headers.get("ETag") or response.headers.get("Last-Modified") or ""
+            if self.version is not None and (self.size, self.version) != (size, version):
+                raise changed(self.name)
+            self.size, self.version = size, version
+            self._is_page = response.content_type == "text/html"
+            on_failure.pop_all()
+
+    def read(self, spans: Sequence[Span]) -> list[bytes]:
+        """What comes back for each span. From a server that ignores ranges, that is the file."""
+        found: dict[Span, bytes] = {}
+
+        def request() -> None:
+            due = [span for span in spans if span not in found]
+            starts, ends = map(list, zip(*due, strict=True))
+            results = self.system.cat_ranges([self.path] * len(due), starts, ends, **self._request)
+            errors = []
+            for span, result in zip(due, results, strict=True):
+                if not isinstance(result, BaseException):
+                    found[span] = bytes(result)
+                elif span[0] == 0 and _is_past_the_end(result):
+                    found[span] = b""
+                else:
+                    errors.append(result)
+            if errors:
+                raise next(filter(_is_lasting, errors), errors[0])
+
+        self.ask(request)
+        return [found[span] for span in spans]
+
+    def status(self) -> tuple[int | None, str]:
+        """(the size if it is known, something that changes when the file does)."""
+        if is_http(self.name):
+            if self.version is None:
+                self._ask_for_headers()
+            return self.size, self.version or ""
+        info = self.ask(lambda: self.system.info(self.path))
+        if info["type"] == "directory":
+            raise ReadError(self.name, "cannot be read: not a regular file")
+        return info["size"], next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
+
+    def is_folder(self) -> bool:
+        """On the web, that is a page of links."""
+        if not is_http(self.name):
+            return bool(self.ask(lambda: self.system.info(self.path))["type"] == "directory")
+        self.status()
+        return self._is_page
+
+    def _ask_for_headers(self) -> None:
+        """Not with HEAD, which signed links refuse. The body may be huge, and is not waited for."""
+
+        async def hang_up(response: Any) -> None:
+            await self._inspect(response)
+            if response.status != 206:
+                response.close()
+                raise _EnoughError(self.name, "")
+
+        with contextlib.suppress(_EnoughError):
+            self.ask(lambda: self.system.cat_file(self.path, 0, 1, raise_for_status=hang_up))
+
+
+class _EnoughError(Error):
+    pass
+
+
+def _is_past_the_end(error: BaseException) -> bool:
+    return getattr(error, "status", None) == _UNSATISFIABLE or "InvalidRange" in str(
+        error.__cause__
+    )
