@@ -6,6 +6,8 @@ cdef enum:
     THUMBNAIL_SIDE = 4
     DIRECTIONS = 16
     MOST_CELLS = 8
+    BUNDLE = 4  # rows that are turned into columns together; it divides every side
+    SLOTS = 24  # the directions, the two that lie past a full turn, and some to round up
 
 # The side of the resized picture, cells a side, and directions (half as many ignore the sign).
 cdef int[3][3] GRIDS = [[FINE_SIDE, 8, 8], [FINE_SIDE, 6, 16], [COARSE_SIDE, 4, 8]]
@@ -34,42 +36,72 @@ cdef inline float tap(Filter triangle, Py_ssize_t at) noexcept nogil:
     return 1 - fabsf(at - triangle.centre) * triangle.slope
 
 
-cdef void resize(Plane plane, Py_ssize_t side, float* columns, float* out) noexcept nogil:
-    """To side x side grey levels. `columns` has room for (side + 1) x width values."""
-    cdef float* line = columns + side * plane.width
-    cdef float sums[FINE_SIDE]
+ctypedef fused blended:
+    int16_t
+    float
+
+
+cdef inline void blend_rows(
+    const blended* rows, Py_ssize_t stride, Py_ssize_t width, Filter triangle, float* line
+) noexcept nogil:
+    """The rows' weighted mean. Taking two at a time halves the passes over the line."""
+    cdef Py_ssize_t at, pair, i
+    cdef const blended* upper
+    cdef const blended* lower
+    cdef float first, second, total = 0
+    for at in range(triangle.first, triangle.end):
+        total += tap(triangle, at)
+    cdef float gain = 1 / (total * (UNIT if blended is int16_t else 1))
+    for pair in range(max((triangle.end - triangle.first + 1) // 2, 1)):
+        at = triangle.first + 2 * pair
+        upper = lower = rows + at * stride
+        first, second = tap(triangle, at) * gain, 0
+        if at + 1 < triangle.end:
+            lower, second = upper + stride, tap(triangle, at + 1) * gain
+        if pair == 0:
+            for i in range(width):
+                line[i] = first * upper[i] + second * lower[i]
+        else:
+            for i in range(width):
+                line[i] += first * upper[i] + second * lower[i]
+
+
+cdef inline void blend_columns(Plane plane, Py_ssize_t side, float* columns) noexcept nogil:
+    """At most SPAN columns, each to `side` values. Turning rows by bundles takes vector shuffles."""
+    cdef float lines[BUNDLE][SPAN]
+    cdef float turned[SPAN][BUNDLE]
     cdef Filter triangle
-    cdef Py_ssize_t place, at, i
-    cdef float weight, total
-    for place in range(side):
-        triangle, total = filter_for(place, side, plane.height), 0
-        memset(line, 0, plane.width * sizeof(float))
-        for at in range(triangle.first, triangle.end):
-            weight = tap(triangle, at)
-            total += weight
-            for i in range(plane.width):
-                line[i] += weight * plane.values[at * plane.stride + i]
-        weight = 1 / (UNIT * total)
+    cdef Py_ssize_t bundle, i, k
+    for bundle in range(side // BUNDLE):
+        for k in range(BUNDLE):
+            triangle = filter_for(bundle * BUNDLE + k, side, plane.height)
+            blend_rows(plane.values, plane.stride, plane.width, triangle, lines[k])
         for i in range(plane.width):
-            columns[i * side + place] = line[i] * weight
+            for k in range(BUNDLE):
+                turned[i][k] = lines[k][i]
+        for i in range(plane.width):
+            memcpy(columns + i * side + bundle * BUNDLE, turned[i], sizeof(turned[i]))
+
+
+cdef inline void resize(Plane plane, Py_ssize_t side, float* columns, float* out) noexcept nogil:
+    """To side x side grey levels. `columns` has room for side x width values."""
+    cdef float sums[FINE_SIDE]
+    cdef Plane part = plane
+    cdef Py_ssize_t span, place, i
+    for span in range((plane.width - 1) // SPAN + 1):
+        part.values = plane.values + span * SPAN
+        part.width = min(<Py_ssize_t>SPAN, plane.width - span * SPAN)
+        blend_columns(part, side, columns + span * SPAN * side)
     for place in range(side):
-        triangle, total = filter_for(place, side, plane.width), 0
-        memset(sums, 0, sizeof(sums))
-        for at in range(triangle.first, triangle.end):
-            weight = tap(triangle, at)
-            total += weight
-            for i in range(side):
-                sums[i] += weight * columns[at * side + i]
-        weight = 1 / total
+        blend_rows(columns, side, side, filter_for(place, side, plane.width), sums)
         for i in range(side):
-            out[i * side + place] = sums[i] * weight
+            out[i * side + place] = sums[i]
 
 
 cdef struct Edges:
     # Each pixel's slope, shared between the two nearest directions.
     int32_t direction[FINE_SIDE * FINE_SIDE]
-    float first[FINE_SIDE * FINE_SIDE]
-    float second[FINE_SIDE * FINE_SIDE]
+    float shares[FINE_SIDE * FINE_SIDE][2]
 
 
 cdef void find_edges(const float* picture, Py_ssize_t side, Edges* edges) noexcept nogil:
@@ -78,7 +110,7 @@ cdef void find_edges(const float* picture, Py_ssize_t side, Edges* edges) noexce
     cdef const float* row
     cdef const float* above
     cdef const float* below
-    cdef float x_size, y_size, ratio, angle, slope
+    cdef float x_size, y_size, ratio, angle, slope, later
     cdef Py_ssize_t x, y
     for y in range(side):
         row = picture + y * side
@@ -97,38 +129,37 @@ cdef void find_edges(const float* picture, Py_ssize_t side, Edges* edges) noexce
             angle = 16 - angle if down[x] < 0 else angle
             slope = sqrtf(x_size * x_size + y_size * y_size) / 2
             edges.direction[y * side + x] = <int32_t>angle
-            edges.second[y * side + x] = slope * (angle - <int32_t>angle)
-            edges.first[y * side + x] = slope - edges.second[y * side + x]
+            later = slope * (angle - <int32_t>angle)
+            edges.shares[y * side + x][0] = slope - later
+            edges.shares[y * side + x][1] = later
 
 
 cdef void pool_edges(const Edges* edges, const int* grid, float* out) noexcept nogil:
     """The mean slope in each cell and direction, with pixels shared between the nearest cells."""
     cdef Py_ssize_t side = grid[0], cells = grid[1], directions = grid[2], x, y, i, row, cell
-    cdef float columns[FINE_SIDE][DIRECTIONS]
+    cdef float columns[FINE_SIDE][SLOTS]
+    cdef float sums[SLOTS]
     cdef float* target
     cdef Filter triangle
-    cdef float weight, down, across
+    cdef float weight, down, earlier, later
     memset(out, 0, cells * cells * directions * sizeof(float))
     for row in range(cells):
         triangle, down = filter_for(row, cells, side), 0
-        memset(columns, 0, sizeof(columns))
+        memset(columns, 0, side * sizeof(columns[0]))
         for y in range(triangle.first, triangle.end):
             weight = tap(triangle, y)
             down += weight
             for x in range(side):
                 i = y * side + x
-                columns[x][edges.direction[i] & (directions - 1)] += weight * edges.first[i]
-                columns[x][(edges.direction[i] + 1) & (directions - 1)] += weight * edges.second[i]
+                target = &columns[x][edges.direction[i]]
+                earlier = target[0] + weight * edges.shares[i][0]
+                later = target[1] + weight * edges.shares[i][1]
+                target[0], target[1] = earlier, later
         for cell in range(cells):
-            triangle, across = filter_for(cell, cells, side), 0
-            target = out + (row * cells + cell) * directions
-            for x in range(triangle.first, triangle.end):
-                weight = tap(triangle, x)
-                across += weight
-                for i in range(directions):
-                    target[i] += weight * columns[x][i]
-            for i in range(directions):
-                target[i] /= down * across
+            blend_rows(&columns[0][0], SLOTS, SLOTS, filter_for(cell, cells, side), sums)
+            target, weight = out + (row * cells + cell) * directions, 1 / down
+            for i in range(DIRECTIONS + 2):
+                target[i & (directions - 1)] += weight * sums[i]
 
 
 cdef float* normalise_cells(const int* grid, float* out) noexcept nogil:
@@ -156,11 +187,12 @@ cdef float* normalise_cells(const int* grid, float* out) noexcept nogil:
 
 cdef float* describe_layout(Plane luma, float* columns, Edges* edges, float* out) noexcept nogil:
     cdef float picture[FINE_SIDE * FINE_SIDE]
-    cdef int g
+    resize(luma, FINE_SIDE, columns, picture)
+    find_edges(picture, FINE_SIDE, edges)
     for g in range(3):
-        if g == 0 or GRIDS[g][0] != GRIDS[g - 1][0]:
-            resize(luma, GRIDS[g][0], columns, picture)
-            find_edges(picture, GRIDS[g][0], edges)
+        if GRIDS[g][0] == COARSE_SIDE:
+            resize(luma, COARSE_SIDE, columns, picture)
+            find_edges(picture, COARSE_SIDE, edges)
         pool_edges(edges, GRIDS[g], out)
         out = normalise_cells(GRIDS[g], out)
     return out

@@ -10,6 +10,7 @@ cdef enum:
     HIGHEST_VALUE = 3071
     BORDER = 2
     SPAN = 256
+    VECTOR = 16  # loops over a level's rows may be rounded up to this, which spares them a tail
 
 
 cdef struct Plane:
@@ -33,7 +34,7 @@ cdef inline int16_t blend(int16_t before, int16_t middle, int16_t after) noexcep
 
 
 cdef inline Py_ssize_t level_room(Py_ssize_t height, Py_ssize_t width) noexcept nogil:
-    return (height + 2 * BORDER) * (width + 2 * BORDER)
+    return (height + 2 * BORDER) * (width + 2 * BORDER) + VECTOR
 
 
 cdef inline void smooth_row(
@@ -94,6 +95,7 @@ cdef inline float* write_roots(
     const uint32_t* counts, Py_ssize_t bins, double total, float* out
 ) noexcept nogil:
     """Square roots of shares: their noise is then about the same in every bin."""
+    cdef float share = <float>(1 / total)
     for i in range(bins):
-        out[i] = <float>sqrt(counts[i] / total)
+        out[i] = sqrtf(counts[i] * share)
     return out + bins

@@ -13,139 +13,156 @@ cdef enum:
     EDGE_DIRECTIONS = 8
     HARMONICS = 3
     LEVEL_SAMPLES = 8192  # of level 0, and twice that of others; then rows are skipped
+    # Counting takes longer than finding the patterns, so two histograms share each count.
+    COUNT_CODES = 88  # 9 times the brighter neighbours plus the darker, rounded up for vectors
+    SHAPE_SLOPES = 5
+    FORMS = 15  # of one slope
+    SLOPE_RANKS = SHAPE_SLOPES + EDGE_STRENGTHS - 1  # between the thresholds of both kinds
 
-cdef int[8] RING_DOWN = [0, 1, 1, 1, 0, -1, -1, -1]
-cdef int[8] RING_ACROSS = [1, 1, 0, -1, -1, -1, 0, 1]
-
-
-cdef struct Ring:
-    # Eight neighbours on a circle of radius 1.5 or 2, each the mean of two samples.
-    Py_ssize_t inner[8]
-    Py_ssize_t outer[8]
+cdef double[8] COSINES = [1, sqrt(0.5), 0, -sqrt(0.5), -1, -sqrt(0.5), 0, sqrt(0.5)]
 
 
-cdef Ring ring_of(int number, Py_ssize_t stride) noexcept nogil:
-    cdef Ring ring
-    cdef Py_ssize_t step, k
-    for k in range(8):
-        step = RING_DOWN[k] * stride + RING_ACROSS[k]
-        ring.inner[k] = step * (2 if number == 1 and k % 2 == 0 else 1)
-        ring.outer[k] = step * (1 if number == 0 and k % 2 == 1 else 2)
-    return ring
+cdef inline int16_t mean_of(int16_t a, int16_t b) noexcept nogil:
+    return <int16_t>(a + b) >> 1
 
 
-cdef inline int16_t rise(const int16_t* centre, const Ring* ring, int k) noexcept nogil:
-    return (<int16_t>(centre[ring.inner[k]] + centre[ring.outer[k]]) >> 1) - centre[0]
+cdef inline int16_t neighbour(
+    const int16_t* centre, Py_ssize_t stride, int ring, int k
+) noexcept nogil:
+    """One of eight on a circle of radius 1.5 or 2. Some are the mean of two samples."""
+    cdef Py_ssize_t step = ((0 < k < 4) - (k > 4)) * stride + (k < 2 or k == 7) - (2 < k < 6)
+    if k % 2 == ring:
+        return mean_of(centre[step], centre[2 * step])
+    return centre[step << ring]
 
 
-cdef double mean_rise(Plane plane, Ring ring, Py_ssize_t row_step) noexcept nogil:
+cdef inline double mean_rise(Plane plane, int ring, Py_ssize_t row_step) noexcept nogil:
     """The mean size of the differences to the ring; half of it gives them all."""
-    cdef int64_t total = 0, count = 0
-    cdef Py_ssize_t x, y = 0
+    cdef int64_t total = 0
+    cdef Py_ssize_t x, y, span, rows = (plane.height - 1) // row_step + 1
+    cdef const int16_t* row
     cdef int k
+    cdef int32_t part
     cdef int16_t four
-    while y < plane.height:
-        for x in range(plane.width):
-            four = 0
-            for k in range(4):
-                four += magnitude(rise(plane.values + y * plane.stride + x, &ring, k))
-            total += four
-        count += 4 * plane.width
-        y += row_step
-    return <double>total / count + 0.1 * UNIT
+    for y in range(rows):
+        for span in range((plane.width - 1) // SPAN + 1):
+            row, part = plane.values + y * row_step * plane.stride + span * SPAN, 0
+            for x in range(min(<Py_ssize_t>SPAN, plane.width - span * SPAN)):
+                four = 0
+                for k in range(4):
+                    four += magnitude(neighbour(row + x, plane.stride, ring, k) - row[x])
+                part += four
+            total += part
+    return <double>total / (4 * rows * plane.width) + 0.1 * UNIT
 
 
 cdef int16_t mean_value(Plane plane, Py_ssize_t row_step) noexcept nogil:
-    cdef int64_t total = 0, count = 0
-    cdef Py_ssize_t x, y = 0
-    while y < plane.height:
-        for x in range(plane.width):
-            total += plane.values[y * plane.stride + x]
-        count += plane.width
-        y += row_step
-    return <int16_t>(total // count)
+    cdef int64_t total = 0
+    cdef Py_ssize_t x, y, span, rows = (plane.height - 1) // row_step + 1
+    cdef const int16_t* row
+    cdef int32_t part
+    for y in range(rows):
+        for span in range((plane.width - 1) // SPAN + 1):
+            row, part = plane.values + y * row_step * plane.stride + span * SPAN, 0
+            for x in range(min(<Py_ssize_t>SPAN, plane.width - span * SPAN)):
+                part += row[x]
+            total += part
+    return <int16_t>(total // (rows * plane.width))
 
 
 cdef struct Codes:
-    int16_t counts[RINGS][SPAN]
-    int16_t signs[RINGS][SPAN]
-    int16_t shapes[SPAN]
-    int16_t edges[SPAN]
+    uint16_t rings[RINGS][SPAN]
+    uint16_t shapes[SPAN]
 
 
-cdef void find_ring_patterns(
-    const int16_t* row, Py_ssize_t n, Ring ring, int16_t margin, int16_t mean,
-    int16_t* count_codes, int16_t* sign_codes,
+cdef struct Tally:
+    uint32_t rings[RINGS][SIGN_BINS * COUNT_CODES]
+    uint32_t shapes[SLOPE_RANKS * FORMS * EDGE_DIRECTIONS]
+
+
+cdef inline void find_ring_patterns(
+    const int16_t* row, Py_ssize_t stride, Py_ssize_t n, int ring, int16_t margin, int16_t mean,
+    uint16_t* codes,
 ) noexcept nogil:
-    """How many neighbours are clearly brighter and darker; and the uniform binary pattern."""
-    cdef int16_t d, brighter, darker, above, changes, was_above, is_above, low_margin = -margin
+    """The uniform binary pattern; and how many neighbours are clearly brighter and darker."""
+    cdef int16_t value, high, low, brighter, darker, above, changes, was_above, is_above
     cdef Py_ssize_t x
     cdef int k
     for x in range(n):
         brighter = darker = above = changes = 0
-        was_above = rise(row + x, &ring, 7) > 0
+        high, low = row[x] + margin, row[x] - margin
+        was_above = neighbour(row + x, stride, ring, 7) > row[x]
         for k in range(8):
-            d = rise(row + x, &ring, k)
-            brighter += d > margin
-            darker += d < low_margin
-            is_above = d > 0
+            value = neighbour(row + x, stride, ring, k)
+            brighter += value > high
+            darker += low > value
+            is_above = value > row[x]
             above += is_above
             changes += is_above ^ was_above
             was_above = is_above
-        count_codes[x] = 9 * brighter + darker
-        sign_codes[x] = 2 * <int16_t>(above if changes <= 2 else 9) + (row[x] > mean)
+        above = 2 * <int16_t>(above if changes <= 2 else 9) + (row[x] > mean)
+        codes[x] = COUNT_CODES * above + 9 * brighter + darker
 
 
 cdef inline int16_t scaled(double contrast, double factor) noexcept nogil:
     return <int16_t>min(contrast * factor, 32767.0)
 
 
-cdef void find_shapes(
-    const int16_t* row, Py_ssize_t n, Ring ring, double contrast,
-    int16_t* shape_codes, int16_t* edge_codes,
+cdef struct Thresholds:
+    int16_t slopes[SLOPE_RANKS - 1]  # those of the shapes, which follow the contrast; then of edges
+    int16_t gentle, sharp, oval, narrow
+
+
+cdef Thresholds thresholds_for(double contrast) noexcept nogil:
+    cdef Thresholds t
+    cdef int k
+    for k in range(SHAPE_SLOPES - 1):
+        t.slopes[k] = scaled(contrast, 2 << k)
+    for k in range(EDGE_STRENGTHS - 1):
+        t.slopes[SHAPE_SLOPES - 1 + k] = UNIT << k
+    t.gentle, t.sharp = scaled(contrast, 1.6), scaled(contrast, 5.6)
+    t.oval, t.narrow = scaled(contrast, 1.2), scaled(contrast, 2.8)
+    return t
+
+
+cdef inline void find_shapes(
+    const int16_t* row, Py_ssize_t stride, Py_ssize_t n, Thresholds t, uint16_t* codes
 ) noexcept nogil:
-    """Slope, curvature and elongation, from the inner ring's first harmonics; and edges."""
+    """Slope, curvature and elongation, from the inner ring's first harmonics; and direction."""
     cdef int16_t d[8]
-    cdef int16_t slopes[4]
-    cdef int16_t gentle = scaled(contrast, 1.6), sharp = scaled(contrast, 5.6)
-    cdef int16_t oval = scaled(contrast, 1.2), narrow = scaled(contrast, 2.8)
-    cdef int16_t across, down, x_size, y_size, slope, curve, stretch, code, strength, direction
+    cdef int16_t across, down, x_size, y_size, slope, curve, stretch, code, direction
     cdef Py_ssize_t x
     cdef int k
-    for k in range(4):
-        slopes[k] = scaled(contrast, 2 << k)
     for x in range(n):
-        curve = 0
+        curve = -8 * row[x]
         for k in range(8):
-            d[k] = rise(row + x, &ring, k)
+            d[k] = neighbour(row + x, stride, 0, k)
             curve += d[k]
         across, down = d[1] + d[7] - d[3] - d[5], d[1] + d[3] - d[5] - d[7]
         across, down = d[0] - d[4] + across - (across >> 2), d[2] - d[6] + down - (down >> 2)
         x_size, y_size = magnitude(across), magnitude(down)
         slope = length(x_size, y_size)
         stretch = length(magnitude(d[0] + d[4] - d[2] - d[6]), magnitude(d[1] + d[5] - d[3] - d[7]))
-        code = strength = 0
-        for k in range(4):
-            code += slope > slopes[k]
-        code = 5 * code + (curve > <int16_t>-sharp) + (curve > <int16_t>-gentle)
-        code += (curve > gentle) + (curve > sharp)
-        shape_codes[x] = 3 * code + (stretch > oval) + (stretch > narrow)
-        for k in range(EDGE_STRENGTHS - 1):
-            strength += slope > <int16_t>(UNIT << k)
+        code = 0
+        for k in range(SLOPE_RANKS - 1):
+            code += slope > t.slopes[k]
+        code = 5 * code + (curve > <int16_t>-t.sharp) + (curve > <int16_t>-t.gentle)
+        code += (curve > t.gentle) + (curve > t.sharp)
+        code = 3 * code + (stretch > t.oval) + (stretch > t.narrow)
         direction = y_size > <int16_t>((x_size >> 1) - (x_size >> 4) - (x_size >> 5))
         direction += y_size > x_size
         direction += x_size < <int16_t>((y_size >> 1) - (y_size >> 4) - (y_size >> 5))
         direction ^= (<int16_t>(across ^ down) >> 15) & 7
-        edge_codes[x] = EDGE_DIRECTIONS * strength + direction
+        codes[x] = EDGE_DIRECTIONS * code + direction
 
 
 cdef float* write_edges(const uint32_t* edges, double total, float* out) noexcept nogil:
     """The spread of edge strengths, and how much the edges prefer one, two or three directions."""
     cdef uint32_t strengths[EDGE_STRENGTHS]
     cdef double weights[EDGE_DIRECTIONS]
-    cdef double all_weight = 1e-9, real, imaginary, angle
+    cdef double all_weight = 1e-9, real, imaginary
     cdef uint32_t count
-    cdef int strength, direction, harmonic
+    cdef int strength, direction, harmonic, eighths
     memset(strengths, 0, sizeof(strengths))
     for direction in range(EDGE_DIRECTIONS):
         weights[direction] = 0
@@ -158,58 +175,84 @@ cdef float* write_edges(const uint32_t* edges, double total, float* out) noexcep
     for harmonic in range(HARMONICS):
         real = imaginary = 0
         for direction in range(EDGE_DIRECTIONS):
-            angle = 2 * M_PI * (harmonic + 1) * direction / EDGE_DIRECTIONS
-            real += weights[direction] * cos(angle)
-            imaginary += weights[direction] * sin(angle)
+            eighths = (harmonic + 1) * direction
+            real += weights[direction] * COSINES[eighths % 8]
+            imaginary += weights[direction] * COSINES[(eighths + 6) % 8]
         out[harmonic] = <float>sqrt(hypot(real, imaginary) / all_weight)
     return out + HARMONICS
 
 
-cdef float* describe_level(Plane plane, Py_ssize_t enough, float* out) noexcept nogil:
-    cdef uint32_t counts[RINGS][81]
+cdef float* write_rings(const Tally* tally, double total, float* out) noexcept nogil:
+    cdef uint32_t counts[COUNT_CODES]
     cdef uint32_t signs[RINGS][SIGN_BINS]
+    cdef uint32_t in_all
+    cdef Py_ssize_t r, sign, code, brighter
+    for r in range(RINGS):
+        memset(counts, 0, sizeof(counts))
+        for sign in range(SIGN_BINS):
+            in_all = 0
+            for code in range(COUNT_CODES):
+                counts[code] += tally.rings[r][sign * COUNT_CODES + code]
+                in_all += tally.rings[r][sign * COUNT_CODES + code]
+            signs[r][sign] = in_all
+        for brighter in range(9):
+            out = write_roots(counts + 9 * brighter, 9 - brighter, total, out)
+    return write_roots(signs[1], SIGN_BINS, total, write_roots(signs[0], SIGN_BINS, total, out))
+
+
+cdef float* write_shapes(
+    const Tally* tally, const Thresholds* t, double total, float* out
+) noexcept nogil:
+    """A slope's rank among both kinds of threshold tells how many of each it exceeds."""
     cdef uint32_t shapes[SHAPE_BINS]
     cdef uint32_t edges[EDGE_STRENGTHS * EDGE_DIRECTIONS]
-    cdef Ring rings[RINGS]
-    cdef double contrasts[RINGS]
-    cdef Py_ssize_t step = min(max(plane.height * plane.width // enough, 1), 4), span, x, y = 0, n
-    cdef Codes codes
-    cdef int16_t margin, mean = mean_value(plane, step)
-    cdef const int16_t* row
-    cdef double total = 0
-    cdef int r, brighter
-    memset(counts, 0, sizeof(counts))
-    memset(signs, 0, sizeof(signs))
+    cdef const uint32_t* counts = &tally.shapes[0]
+    cdef Py_ssize_t rank, form, direction, slope = 0, strength = 0
     memset(shapes, 0, sizeof(shapes))
     memset(edges, 0, sizeof(edges))
-    for r in range(RINGS):
-        rings[r] = ring_of(r, plane.stride)
-        contrasts[r] = mean_rise(plane, rings[r], step * (1 + (plane.height > 32)))
-    while y < plane.height:
-        for span in range((plane.width - 1) // SPAN + 1):
-            x = span * SPAN
-            row, n = plane.values + y * plane.stride + x, min(<Py_ssize_t>SPAN, plane.width - x)
-            for r in range(RINGS):
-                margin = scaled(contrasts[r], 0.5)
-                find_ring_patterns(row, n, rings[r], margin, mean, codes.counts[r], codes.signs[r])
-            find_shapes(row, n, rings[0], contrasts[0], codes.shapes, codes.edges)
-            for x in range(n):  # together, as a flat area makes each a chain of dependent stores
-                for r in range(RINGS):
-                    counts[r][codes.counts[r][x]] += 1
-                    signs[r][codes.signs[r][x]] += 1
-                shapes[codes.shapes[x]] += 1
-                edges[codes.edges[x]] += 1
-        total += plane.width
-        y += step
+    for rank in range(SLOPE_RANKS):
+        for form in range(FORMS):
+            for direction in range(EDGE_DIRECTIONS):
+                shapes[slope * FORMS + form] += counts[direction]
+                edges[strength * EDGE_DIRECTIONS + direction] += counts[direction]
+            counts += EDGE_DIRECTIONS
+        if strength == EDGE_STRENGTHS - 1 or (
+            slope < SHAPE_SLOPES - 1 and t.slopes[slope] < t.slopes[SHAPE_SLOPES - 1 + strength]
+        ):
+            slope += 1
+        else:
+            strength += 1
+    return write_edges(edges, total, write_roots(shapes, SHAPE_BINS, total, out))
 
-    for r in range(RINGS):
-        for brighter in range(9):
-            out = write_roots(counts[r] + 9 * brighter, 9 - brighter, total, out)
-    out = write_roots(signs[0], SIGN_BINS, total, out)
-    out = write_roots(signs[1], SIGN_BINS, total, out)
-    out = write_edges(edges, total, write_roots(shapes, SHAPE_BINS, total, out))
-    for r in range(RINGS):
-        out[r] = <float>log(contrasts[r] / UNIT)
+
+cdef float* describe_level(Plane plane, Py_ssize_t enough, float* out) noexcept nogil:
+    cdef Py_ssize_t step = min(max(plane.height * plane.width // enough, 1), 4)
+    cdef Py_ssize_t rows = (plane.height - 1) // step + 1, stride = plane.stride
+    cdef Py_ssize_t span, x, y, n, rounded, sparser = step * (1 + (plane.height > 32))
+    cdef double inner = mean_rise(plane, 0, sparser), outer = mean_rise(plane, 1, sparser)
+    cdef int16_t inner_margin = scaled(inner, 0.5), outer_margin = scaled(outer, 0.5)
+    cdef int16_t mean = mean_value(plane, step)
+    cdef Thresholds thresholds = thresholds_for(inner)
+    cdef const int16_t* row
+    cdef Codes codes
+    cdef Tally tally
+    memset(&tally, 0, sizeof(tally))
+    for y in range(rows):
+        for span in range((plane.width - 1) // SPAN + 1):
+            row = plane.values + y * step * stride + span * SPAN
+            n = min(<Py_ssize_t>SPAN, plane.width - span * SPAN)
+            rounded = (n + VECTOR - 1) & -VECTOR
+            find_ring_patterns(row, stride, rounded, 0, inner_margin, mean, codes.rings[0])
+            find_ring_patterns(row, stride, rounded, 1, outer_margin, mean, codes.rings[1])
+            find_shapes(row, stride, rounded, thresholds, codes.shapes)
+            for x in range(n):  # together, as a flat area makes each a chain of dependent stores
+                tally.rings[0][codes.rings[0][x]] += 1
+                tally.rings[1][codes.rings[1][x]] += 1
+                tally.shapes[codes.shapes[x]] += 1
+
+    out = write_rings(&tally, rows * plane.width, out)
+    out = write_shapes(&tally, &thresholds, rows * plane.width, out)
+    out[0], out[1] = <float>log(inner / UNIT), <float>log(outer / UNIT)
     return out + RINGS
 
 
