@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from jp2sieve.cascade.sieve import Cascade
     from jp2sieve.features.estimators import WaveletClassifier, WaveletFeatures
     from jp2sieve.persistence import load, save
+    from jp2sieve.retrieval.duplicates import duplicates
+    from jp2sieve.retrieval.index import Index
+    from jp2sieve.retrieval.survey import survey
     from jp2sieve.trees.classifier import SubwindowTrees
 
 __all__ = [
@@ -40,6 +43,7 @@ __all__ = [
     "EncodingError",
     "Error",
     "Image",
+    "Index",
     "IntegralVolume",
     "LimitError",
     "MissingExtraError",
@@ -53,12 +57,14 @@ __all__ = [
     "UnsupportedError",
     "WaveletClassifier",
     "WaveletFeatures",
+    "duplicates",
     "encode",
     "find",
     "kernel",
     "load",
     "open",
     "save",
+    "survey",
     "volumes",
 ]
 
@@ -69,6 +75,9 @@ _ON_FIRST_USE = {
     "PixelStage": "cascade.pixel_stage",
     "WaveletClassifier": "features.estimators",
     "WaveletFeatures": "features.estimators",
+    "Index": "retrieval.index",
+    "duplicates": "retrieval.duplicates",
+    "survey": "retrieval.survey",
     "load": "persistence",
     "save": "persistence",
 }

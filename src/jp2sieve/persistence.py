@@ -17,6 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 from jp2sieve.errors import CorruptError, UnsupportedError
 from jp2sieve.estimator import ImageEstimator
 from jp2sieve.image.depth import Depth
+from jp2sieve.retrieval.index import Index
+from jp2sieve.retrieval.store import SIGNATURE
 from jp2sieve.runtime import allocating
 from jp2sieve.sources.content import Content
 from jp2sieve.sources.reading import read_content
@@ -125,7 +127,10 @@ def _checksum(structure: str, arrays: dict[str, NDArray[Any]]) -> str:
 
 
 def save(model: ImageEstimator, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model. An existing file is replaced only once the new one is whole."""
+    """Write a fitted model or an index. An old file is replaced only once the new one is whole."""
+    if isinstance(model, Index):
+        model._save(path)
+        return
     if not _is_ours(model):
         raise TypeError(f"save takes jp2sieve's own models, not a {type(model).__name__}")
     packer = _Packer()
@@ -164,6 +169,8 @@ def load(path: str | os.PathLike[str], models: Mapping[int, Any] | None = None) 
     `Cascade.models_` listed them.
     """
     content = read_content(path)
+    if content.read(0, len(SIGNATURE)) == SIGNATURE:
+        return Index.open(path)
     try:
         metadata = _read_metadata(content)
         with allocating(content.name, 3 * content.size):

@@ -1,26 +1,19 @@
 """One self-contained HTML page about a run."""
 
-import base64
 import io
 import os
 from collections import Counter
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
-import PIL.Image
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from jp2sieve.cascade.sieve import Cascade, Trial
-from jp2sieve.errors import Error
 from jp2sieve.image.depth import Depth
-from jp2sieve.image.image import Image
-from jp2sieve.image.pictures import load
+from jp2sieve.report.html import data_url, thumbnail, write_page
 from jp2sieve.report.tally import Case, Tally, class_scores, confusion_of, overall
-from jp2sieve.writing import replacing
 
-_THUMBNAIL_SIDE = 128
 _CEILINGS = 7
 
 
@@ -28,36 +21,6 @@ class Point(NamedTuple):
     cost: float
     precision: float
     recall: float
-
-
-def _data_url(kind: str, data: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-
-
-def _thumbnail(source: str) -> str:
-    try:
-        item = load(source, allow_truncated=True)
-        if isinstance(item, Image):
-            halvings = (
-                max(item.info.height, item.info.width) // (2 * _THUMBNAIL_SIDE)
-            ).bit_length()
-            pixels = np.atleast_3d(item.pixels(min(halvings, item.info.levels)))
-            is_plain = item.info.bit_depths[0] == 8 or item.info.has_palette
-        else:
-            pixels, is_plain = item.pixels(), True
-    except Error:
-        return ""
-    pixels = pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
-    if pixels.dtype != np.uint8 or not is_plain:
-        low, high = np.quantile(pixels, [0.005, 0.995])
-        pixels = (np.clip((pixels - low) / max(high - low, 1), 0, 1) * 255).astype(np.uint8)
-    picture, file = (
-        PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels),
-        io.BytesIO(),
-    )
-    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    picture.save(file, "JPEG", quality=85)
-    return _data_url("jpeg", file.getvalue())
 
 
 def _trial_confusion(trial: Trial, classes: list[str]) -> NDArray[np.int64]:
@@ -103,7 +66,7 @@ def _plot(curve: list[Point], measured: Point | None) -> str:
     axes.legend(fontsize="small")
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata={"Date": None})
-    return _data_url("svg+xml", file.getvalue())
+    return data_url("svg+xml", file.getvalue())
 
 
 def describe_depth(depth: Depth) -> str:
@@ -126,15 +89,11 @@ def write_report(path: str | os.PathLike[str], title: str, model: Any, tally: Ta
         confusion = _trial_confusion(fitted, tally.classes) if confusion is None else confusion
 
     def with_thumbnails(cases: list[Case]) -> list[tuple[Case, str]]:
-        return [(case, _thumbnail(case.source)) for case in cases]
+        return [(case, thumbnail(case.source)) for case in cases]
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("jp2sieve.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    page = environment.get_template("page.html").render(
+    write_page(
+        path,
+        "page.html",
         title=title,
         tally=tally,
         stages=[
@@ -147,5 +106,3 @@ def write_report(path: str | os.PathLike[str], title: str, model: Any, tally: Ta
         hits=with_thumbnails(tally.best_hits()),
         doubtful=with_thumbnails(sorted(tally.doubtful, reverse=True)),
     )
-    with replacing(path) as partial:
-        partial.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -14,3 +14,17 @@ def vote(
     rows: NDArray[np.intp],
     votes: NDArray[np.float64],
 ) -> None: ...
+def find_leaves(
+    nodes: NDArray[np.void],
+    roots: NDArray[np.int32],
+    volumes: VolumeList,
+    windows: NDArray[np.void],
+    leaves: NDArray[np.int32],
+) -> None: ...
+def measure_at_leaves(
+    features: NDArray[np.void],
+    volumes: VolumeList,
+    windows: NDArray[np.void],
+    leaves: NDArray[np.int32],
+    values: NDArray[np.float32],
+) -> None: ...

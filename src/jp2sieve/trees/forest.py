@@ -56,7 +56,7 @@ def _channels(volumes: Sequence[IntegralVolume], depth: Depth) -> NDArray[np.int
     return np.array(rows, np.int32)
 
 
-def _volume_list(volumes: Sequence[IntegralVolume]) -> VolumeList:
+def volume_list(volumes: Sequence[IntegralVolume]) -> VolumeList:
     return VolumeList(volume._tables for volume in volumes)
 
 
@@ -84,14 +84,14 @@ class Forest:
         n_jobs: int | None,
     ) -> Self:
         """Grow trees that use nothing past `depth`. `labels` has the class of each window."""
-        volume_list, channels = _volume_list(volumes), _channels(volumes, depth)
+        tables, channels = volume_list(volumes), _channels(volumes, depth)
         scored = max(_SCORED_WINDOWS, _SCORED_PER_CLASS * n_classes)
 
         def grow_tree(seed: int) -> Forest:
             ordered = labels.astype(np.int32)
             nodes = np.zeros(2 * len(windows), NODE)
             n_nodes, leaf_sizes = Grower(
-                volume_list, windows.copy(), ordered, n_classes, channels, *growth[1:], scored, seed
+                tables, windows.copy(), ordered, n_classes, channels, *growth[1:], scored, seed
             ).grow(nodes)
             leaves = np.repeat(np.arange(len(leaf_sizes)), leaf_sizes)
             entries, counts = np.unique(leaves * n_classes + ordered, return_counts=True)
@@ -134,7 +134,7 @@ class Forest:
         votes = np.zeros((len(windows) // per, self.n_classes))
         rows = np.arange(len(windows)) // per
         leaves = self.leaf_starts, self.leaf_classes, self.leaf_shares
-        vote(self.nodes, self.roots, *leaves, _volume_list(volumes), windows, rows, votes)
+        vote(self.nodes, self.roots, *leaves, volume_list(volumes), windows, rows, votes)
         return np.asarray(votes / votes.sum(axis=1, keepdims=True))
 
     def to_state(self) -> dict[str, Any]:

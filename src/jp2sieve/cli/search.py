@@ -1,0 +1,161 @@
+"""`index` and `similar`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import jp2sieve as js
+from jp2sieve import runner
+from jp2sieve.cli.options import AsJson, Jobs, Paths, Report, Seed, Table, images_under
+from jp2sieve.cli.output import Failures, check_target, complain, progress, table, with_sources
+
+if TYPE_CHECKING:
+    from jp2sieve.report.sheet import Sheet
+
+#: In a collection's folder. It is hidden, so that listings of the images pass over it.
+INDEX_NAME = ".jp2sieve.index"
+
+_QUERIES_AT_ONCE = 512
+
+
+class SearchMethod(StrEnum):
+    DESCRIPTOR = "descriptor"
+    PAPER = "paper"
+
+
+def _new_sheet(title: str) -> "Sheet":
+    from jp2sieve.report.sheet import Sheet
+
+    return Sheet(title)
+
+
+def index(
+    paths: Paths,
+    index_file: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help=f"The index; by default {INDEX_NAME} in the folder."),
+    ] = None,
+    method: Annotated[SearchMethod | None, typer.Option(help="For a new index.")] = None,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Drop all files that are gone, not only under PATHS.")
+    ] = False,
+    as_json: AsJson = False,
+    report: Report = None,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+) -> None:
+    """Add images to an index, or bring it up to date. Writes a row for each."""
+    if index_file is None:
+        if len(paths) > 1 or not Path(paths[0]).is_dir():
+            raise typer.BadParameter("give one folder, or say with -o where the index goes")
+        index_file = Path(paths[0], INDEX_NAME)
+    check_target(index_file)
+    check_target(report, index_file)
+    if method is None and index_file.exists() and index_file.stat().st_size:
+        model = js.Index.open(index_file)
+    else:
+        model = js.Index(str(method or SearchMethod.DESCRIPTOR), index_file)
+    model.set_params(n_jobs=jobs, random_state=seed)
+    failures, counts, sheet = Failures(), Counter[str](), report and _new_sheet("Indexed")
+    results = with_sources(images_under(paths), model.update)  # type: ignore[arg-type]
+    with table(None, ["source", "status", "error"], as_json) as write:
+        for source, result in progress(results, "indexed", None):
+            if isinstance(result, js.Error):
+                write(source, "failed", result.cause)
+                failures.note(result)
+                continue
+            write(source, result, None)
+            counts[result] += 1
+            if sheet:
+                sheet.sample(result.capitalize(), source)
+    # A folder that shows no image at all may be a drive that is not mounted.
+    folders = [path for path in paths if Path(path).is_dir()] * bool(counts)
+    if prune or folders:
+        counts["removed"] = model.prune(*[] if prune else folders)
+    summary = ", ".join(f"{count:,} {action}" for action, count in counts.items() if count)
+    complain(f"{index_file}: {summary or 'no change'}")
+    if sheet and report:
+        sheet.write(report, jobs)
+    failures.finish()
+
+
+def _region(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    edges = text.split(",")
+    if len(edges) != 4 or not all(edge.strip().isdecimal() for edge in edges):
+        raise typer.BadParameter("--region takes TOP,LEFT,BOTTOM,RIGHT in pixels")
+    return list(map(int, edges))
+
+
+def _each_alone(
+    model: Any, queries: Iterator[str | js.Error], count: int, region: list[int] | None
+) -> Iterator[Any]:
+    def search(good: list[str]) -> list[Any]:
+        return list(zip(*model.kneighbors(good, count, regions=region), strict=True))
+
+    for chunk in runner.chunked(queries, lambda _: 1, _QUERIES_AT_ONCE):
+        results = runner.on_each_good(search, chunk)
+        for query, result in zip(chunk, results, strict=True):
+            if isinstance(result, js.Error) and result is not query and result.source != query:
+                raise result  # the fault of the index or the collection
+            yield result
+
+
+def similar(
+    index_file: Annotated[
+        Path, typer.Argument(metavar="INDEX", help="What `index` wrote, or the folder it is in.")
+    ],
+    queries: Paths,
+    count: Annotated[int, typer.Option("--top", "-n", "-k", min=1, help="Hits a query.")] = 10,
+    together: Annotated[
+        bool, typer.Option("--together", help="Take all the queries as examples of one thing.")
+    ] = False,
+    unlike: Annotated[
+        list[str] | None, typer.Option(help="A negative example; implies --together.")
+    ] = None,
+    region: Annotated[
+        str | None, typer.Option(metavar="TOP,LEFT,BOTTOM,RIGHT", help="Of each query.")
+    ] = None,
+    max_cost: Annotated[float, typer.Option(help="The ceiling of the paper's method.")] = 0.4,
+    output: Table = None,
+    as_json: AsJson = False,
+    report: Report = None,
+    jobs: Jobs = -1,
+) -> None:
+    """Find the indexed images that look like each query."""
+    if index_file.is_dir():
+        index_file /= INDEX_NAME
+    check_target(output, index_file)
+    check_target(report, index_file, output)
+    window, failures = _region(region), Failures()
+    model = js.Index.open(index_file, max_cost=max_cost, n_jobs=jobs)
+    if not model.sources_.has_at_least(count) and not (count := len(model.sources_)):
+        raise js.Error(str(index_file), "holds no images")
+    results: Any
+    if together or unlike:
+        liked, disliked = (list(runner.raising(images_under(p))) for p in (queries, unlike or []))
+        results = [(liked[0], model.refine(liked, disliked, count, regions=window))]
+    else:
+        results = with_sources(
+            images_under(queries), lambda sources: _each_alone(model, sources, count, window)
+        )
+    sheet = report and _new_sheet("Similar images")
+    with table(output, ["query", "rank", "source", "distance", "error"], as_json) as write:
+        for query, result in progress(results, "searched for", output):
+            if isinstance(result, js.Error):
+                write(query, None, None, None, result.cause)
+                failures.note(result)
+                continue
+            hits = [(model.sources_[i], round(float(d), 4)) for d, i in zip(*result, strict=True)]
+            for rank, hit in enumerate(hits, 1):
+                write(query, rank, *hit, None)
+            if sheet:
+                sheet.show(query, [(query, "the query"), *((s, f"{d:.3f}") for s, d in hits)])
+    if sheet and report:
+        sheet.write(report, jobs)
+    failures.finish()

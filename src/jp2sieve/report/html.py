@@ -1,0 +1,43 @@
+"""What all pages share: each is one file with nothing to fetch, in which users' text stays text."""
+
+import base64
+import io
+import os
+from typing import Any
+
+import jinja2
+
+from jp2sieve.errors import Error
+from jp2sieve.image.glance import as_pillow, glances
+from jp2sieve.image.pictures import load
+from jp2sieve.writing import replacing
+
+_THUMBNAIL_SIDE = 160
+
+
+def data_url(kind: str, data: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def thumbnail(source: str) -> str:
+    """A data URL, or nothing if the image cannot be shown."""
+    try:
+        picture = as_pillow(glances([load(source, allow_truncated=True)], _THUMBNAIL_SIDE)[0])
+    except Error:
+        return ""
+    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=80)
+    return data_url("jpeg", file.getvalue())
+
+
+def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jp2sieve.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    page = environment.get_template(template).render(**values)
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -1,0 +1,1 @@
+"""Questions that need no labels: search by example, duplicates, and the survey."""
