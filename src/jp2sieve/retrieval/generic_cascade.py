@@ -31,7 +31,7 @@ N_BACKGROUND_IMAGES, N_BACKGROUND_WINDOWS = 1000, 10_000
 N_WINDOWS = 500  # of a query, to learn and again to optimise; and of an image to be judged
 
 _PER_RUN = 10  # windows whose mean stands for an image when thresholds are optimised
-_PASSING_SHARES = np.linspace(1, 0, 26)
+_GRID = 26
 _ANY_SCORE = 1e-12  # a threshold of 0 would skip its stage
 _VOLUME_BYTES_PER_SAMPLE = 3
 _QUERY_BYTES = 4_000_000
@@ -62,17 +62,17 @@ def _background(sources: Iterable[Source], n_jobs: int | None) -> tuple[list[Ima
     return training_images(items, n_jobs)
 
 
-def _as_images(half_runs: NDArray[np.float32]) -> Floats:
-    """Runs' scores, without the spread that their few windows add and whole images will not have.
+def _knob(positives: Floats, negatives: Floats) -> Knob:
+    """Thresholds from the background's mean score up, and one that passes everything.
 
-    Thresholds would otherwise let through more than the ceiling allows.
+    Most short runs score 0 where whole images do not, so those in between would only seem cheap.
     """
-    halves = np.ascontiguousarray(half_runs.T, np.float64)
-    mean = halves.mean(axis=1, keepdims=True)
-    first, second = halves[:, ::2] - mean, halves[:, 1::2] - mean
-    runs = (first + second) / 2
-    shared = np.maximum((first * second).mean(axis=1), 0) / (np.square(runs).mean(axis=1) + 1e-30)
-    return np.asarray((mean + runs * np.sqrt(shared)[:, None]).T)
+    unlike = negatives[
+        negatives <= np.quantile(positives, 0.1)
+    ]  # the background may hold the query
+    lowest = unlike.sum() / max(len(unlike), 1)
+    grid = np.geomspace(lowest + 2 * _ANY_SCORE, negatives.max() + 2 * _ANY_SCORE, _GRID)
+    return Knob(np.append(_ANY_SCORE, grid), grid[-1], grid[-1])
 
 
 @dataclass(frozen=True)
@@ -125,9 +125,16 @@ class GenericCascade:
         goal = Goal(0.0, 0.0, max_cost, self.costs)
         scores = np.hstack([positives, negatives]) + _ANY_SCORE
         truth = np.arange(scores.shape[1]) < positives.shape[1]
-        grids = np.quantile(negatives[:-1], 1 - _PASSING_SHARES, axis=1).T + 2 * _ANY_SCORE
-        knobs = [Knob(grid, grid[-1], grid[-1]) for grid in grids]
-        found = search(lambda t: goal.inefficiency(scores, truth, np.append(t, _ANY_SCORE)), knobs)
+        knobs = list(map(_knob, positives[:-1], negatives[:-1]))
+
+        def inefficiency(thresholds: Floats) -> float:
+            # Other views score far below the query's own windows, so ties go to lower thresholds.
+            strictness = 1e-6 * np.log(thresholds / _ANY_SCORE).sum()
+            return float(
+                goal.inefficiency(scores, truth, np.append(thresholds, _ANY_SCORE)) + strictness
+            )
+
+        found = search(inefficiency, knobs)
         return np.append(found, _ANY_SCORE)
 
     def develop(
@@ -142,7 +149,7 @@ class GenericCascade:
         stages = [t.together([own[s] for own in grafts]) for s, t in enumerate(self.stages)]
         negatives = np.array(
             [
-                _as_images(trees.scores(queries, probe, 2 * probe.leaves.shape[1] // _PER_RUN))
+                trees.scores(queries, probe, probe.leaves.shape[1] // _PER_RUN)
                 for trees, queries, probe in zip(self.stages, stages, self.negatives, strict=True)
             ]
         )
@@ -166,7 +173,7 @@ class GenericCascade:
                     result.distances[i, here] = len(DEPTHS) - stage - scores[here]
                     result.costs[i, here] = self.costs[stage]
                     result.decoded[i, here] = volume.decoded_share
-                    alive[i] &= scores >= developments.thresholds[stage]
+                    alive[i] &= scores.astype(float) + _ANY_SCORE >= developments.thresholds[stage]
         return Sieved(*(array.T for array in result))
 
     def _scores(

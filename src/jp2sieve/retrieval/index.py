@@ -29,6 +29,7 @@ from jp2sieve.volume.integral import as_windows
 from jp2sieve.writing import replacing
 
 _METHODS: dict[str, Any] = {"descriptor": DescriptorSearch, "paper": TreeSearch}
+_NEEDS_PATHS = "the paper's method reads the images at each query, so a saved index needs paths"
 
 
 def _regions(regions: ArrayLike | None, count: int) -> list[Region]:
@@ -131,9 +132,9 @@ class Index(ImageEstimator):
         return Updater(search.collection, lambda sources: search.examine(sources, self.n_jobs))
 
     def _keepable(self, source: Source) -> Source:
-        if self.method == "paper" and self.path is not None and not isinstance(source, Error):
-            if path_of(source) is None:
-                raise TypeError("the paper's method reads files at each query, so it needs paths")
+        is_in_memory = not isinstance(source, Error) and path_of(source) is None
+        if is_in_memory and self.method == "paper" and self.path is not None:
+            raise TypeError(_NEEDS_PATHS)
         return source
 
     def _update(self, X: Iterable[Source], numbers: "array[int]") -> Iterator[Update | Error]:
@@ -205,7 +206,7 @@ class Index(ImageEstimator):
         return self
 
     def prune(self, *folders: str | os.PathLike[str]) -> int:
-        """Remove the local files that are gone from these folders, or from any. Returns how many."""
+        """Remove the local files that are gone from these folders, or any. Returns how many."""
         within = tuple(os.path.join(os.path.abspath(f), "") for f in folders)  # noqa: PTH100, PTH118
         gone = [
             number
@@ -282,7 +283,7 @@ class Index(ImageEstimator):
             self._opened()
             return
         if self.sources_.in_memory:
-            raise TypeError("the paper's method reads files at each query, so it needs paths")
+            raise TypeError(_NEEDS_PATHS)
         with replacing(path) as partial:
             copy = Index(self.method, partial)
             self.sources_.copy_to(copy._opened(may_create=True).collection)

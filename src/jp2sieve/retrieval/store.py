@@ -1,4 +1,4 @@
-"""The SQLite file of an index. Every change is one transaction, so writers may race or be killed."""
+"""The SQLite file of an index. Each change is one transaction, so writers may race or die."""
 
 import contextlib
 import json

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import compress, islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from jp2sieve import runner
@@ -74,11 +75,13 @@ class Updater:
     def _follow_move(self, task: _Task) -> bool:
         """If a new file is an old one whose folder is gone, rename all that lay in that folder."""
         for old in self.store.with_stamp(task.stamp, _SAME_STAMPS):
-            before, after = (self.collection.usable_name(e.name) for e in (old, task))
-            shared = len(os.path.commonprefix([before[::-1], after[::-1]]))
-            tail = before[len(before) - shared :].partition(os.sep)[2]
-            was, now = before.removesuffix(tail), after.removesuffix(tail)
-            if not tail or not is_local(before) or exists(was):
+            before, after = (Path(self.collection.usable_name(e.name)) for e in (old, task))
+            if not is_local(old.name) or before.name != after.name:
+                continue
+            while before.name and before.name == after.name:
+                before, after = before.parent, after.parent
+            was, now = (os.path.join(folder, "") for folder in (before, after))  # noqa: PTH118
+            if exists(was):
                 continue
             if next(self.examine([task.source])) == old.descriptor:
                 stored = self.collection.stored_name
