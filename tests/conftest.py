@@ -1,7 +1,10 @@
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import jp2sieve as js
+from jp2sieve.cli import main
 
 settings.register_profile(
     "quick",
@@ -25,3 +28,17 @@ def kernel(request, monkeypatch):
 def by_ranges(monkeypatch):
     """Read even small files as large ones are read."""
     monkeypatch.setattr("jp2sieve.sources.content.WHOLE_FILE_BYTES", 0)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """(exit status, standard output, lines of standard error)."""
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["jp2sieve", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        return stop.value.code, out, err.splitlines()
+
+    return command

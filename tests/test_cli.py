@@ -13,24 +13,9 @@ from numpy.testing import assert_array_equal
 from pictures import picture, textures
 
 import jp2sieve as js
-from jp2sieve.cli import main
 from jp2sieve.sources.labels import Example, read_examples
 
 NAMES = ["=fine", "<b>rough", "[red]streaky"]
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    """(exit status, standard output, lines of standard error)."""
-
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["jp2sieve", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        return stop.value.code, out, err.splitlines()
-
-    return command
 
 
 def rows(text):

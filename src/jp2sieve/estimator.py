@@ -13,13 +13,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from jp2sieve import runner
 from jp2sieve.errors import Error
+from jp2sieve.image.batches import over_sources
 from jp2sieve.image.image import Image
-from jp2sieve.image.pictures import Picture, Source, load, weigh
+from jp2sieve.image.pictures import Picture, Source
 
 Result = TypeVar("Result")
-
-#: Samples in a chunk. Enough images must survive a cascade's first stages to fill the lanes.
-CHUNK_SAMPLES = 1 << 24
 
 
 class Verdict(NamedTuple):
@@ -55,14 +53,7 @@ def over_images(
     allow_truncated: bool = False,
 ) -> Iterator[Result | Error]:
     """Run `process` on chunks of any sources. Each gives a result or an error, in order."""
-    return runner.run(
-        as_sources(X),
-        lambda source: load(source, allow_truncated),
-        weigh,
-        process,
-        chunk_weight=CHUNK_SAMPLES,
-        n_jobs=n_jobs,
-    )
+    return over_sources(as_sources(X), process, n_jobs, allow_truncated)
 
 
 def encode_labels(y: ArrayLike, count: int) -> tuple[NDArray[Any], NDArray[np.intp]]:

@@ -1,5 +1,7 @@
 """The batch runner: it owns ordering, chunking, threads and bad files."""
 
+import itertools
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +14,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CHUNK_ITEMS = 512
+_URLS_AT_ONCE = 16
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -20,14 +23,21 @@ def thread_count(n_jobs: int | None) -> int:
         return 1
     from joblib import effective_n_jobs
 
-    return int(effective_n_jobs(n_jobs))
+    threads = int(effective_n_jobs(n_jobs))
+    # Under Dask, joblib counts the cores of the whole cluster.
+    return threads if n_jobs and n_jobs > 0 else max(min(threads, os.cpu_count() or 1), 1)
 
 
 def map_in_threads(
     function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
 ) -> Iterator[Result]:
     """Like `map`, and as lazy. Once the caller fails or stops, work in C is abandoned."""
-    threads = thread_count(n_jobs)
+    return _map_in(thread_count(n_jobs), function, items)
+
+
+def _map_in(
+    threads: int, function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     if threads == 1:
         yield from map(function, items)
         return
@@ -46,6 +56,17 @@ def map_in_threads(
     finally:
         give_up.set()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _loaded_ahead(load: Callable[[int, Any], Item], sources: Iterable[Any]) -> Iterator[Item]:
+    """`load` for each source and its position. Servers are waited for side by side."""
+    numbered = enumerate(sources)
+    for position, source in numbered:
+        if isinstance(source, str) and "://" in source:
+            rest = itertools.chain([(position, source)], numbered)
+            yield from _map_in(_URLS_AT_ONCE, lambda pair: load(*pair), rest)
+            return
+        yield load(position, source)
 
 
 def chunked(
@@ -115,7 +136,8 @@ def run(
 ) -> Iterator[Result | Error]:
     """One result or error for each source, in order, holding only a few chunks at a time.
 
-    `load` should be quick, as it runs in the caller's thread. `process` gets chunks of what it
+    `load` should be quick, as it runs in the caller's thread until a URL comes up.
+    `process` gets chunks of what it
     returned, in worker threads. A source that is an error already keeps its place.
     """
 
@@ -125,7 +147,7 @@ def run(
             return type(item)(f"{item.source} at position {position}", item.cause)
         return item
 
-    items = (load_one(position, source) for position, source in enumerate(as_iterable(sources)))
+    items = _loaded_ahead(load_one, as_iterable(sources))
     chunks = chunked(
         items, lambda item: 0 if isinstance(item, Error) else weigh(item), chunk_weight
     )

@@ -4,8 +4,22 @@ import contextlib
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
+
+
+def beside(path: str | os.PathLike[str], suffix: str) -> Path:
+    """A hidden file that belongs to `path`, however long that one's name is."""
+    target = Path(os.path.realpath(path))
+    return target.with_name(f".jp2sieve-{zlib.crc32(os.fsencode(target.name)):08x}.{suffix}")
+
+
+def remove_leftovers(path: str | os.PathLike[str]) -> None:
+    """Of `replacing` in a process that was killed. No other may be writing to `path`."""
+    pattern = beside(path, "*.partial")
+    for leftover in pattern.parent.glob(pattern.name):
+        leftover.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -15,7 +29,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield Path(path)  # a device or pipe has no content to protect, and must not be replaced
         return
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    partial = beside(target, f"{secrets.token_hex(8)}.partial")
     try:
         partial.touch(exist_ok=False)
         if target.exists():

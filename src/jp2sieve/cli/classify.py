@@ -1,5 +1,6 @@
 """`classify` and `evaluate`."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,13 +17,20 @@ from jp2sieve.cli.options import (
     Paths,
     Positive,
     Report,
+    Scheduler,
     Seed,
     Table,
+    Tiles,
     images_under,
+    on_cluster,
 )
-from jp2sieve.cli.output import Failures, check_target, printable, progress, table, with_sources
+from jp2sieve.cli.output import Failures, check_target, printable, progress, table
+from jp2sieve.cli.resume import resumable
 from jp2sieve.cli.train import Recipe, against_the_rest, usable_examples
+from jp2sieve.sources.counting import count
+from jp2sieve.sources.items import stamp_of
 from jp2sieve.sources.labels import Example, read_examples
+from jp2sieve.sources.names import name_of
 
 if TYPE_CHECKING:
     from jp2sieve.report.tally import Tally
@@ -58,18 +66,37 @@ def classify(
     allow_truncated: Annotated[
         bool, typer.Option("--allow-truncated", help="Judge cut-off files by what they hold.")
     ] = False,
+    tiles: Tiles = False,
     jobs: Jobs = -1,
+    scheduler: Scheduler = None,
 ) -> None:
     """Label images, and write CSV. This is no integrity check: see `check`."""
+    from jp2sieve.estimator import Verdict
+
     check_target(output, model_file)
     check_target(report, model_file, output)
-    model = _load_classifier(model_file, jobs)
+    model_file = name_of(model_file)
+    job = ["classify", model_file, stamp_of(model_file), allow_truncated]
+    model = _load_classifier(model_file, jobs if scheduler is None else -1)
     tally, failures = new_tally(model), Failures()
-    results = with_sources(
-        images_under(paths), lambda sources: model.verdicts(sources, allow_truncated)
-    )
-    with table(output, COLUMNS) as write:
-        for source, result in progress(results, "classified", output):
+
+    labels = model.classes_.tolist()
+
+    def judge(sources: Iterable[str | js.Error]) -> Iterator[Any]:
+        for verdict in model.verdicts(sources, allow_truncated):
+            is_error = isinstance(verdict, js.Error)
+            yield (
+                verdict if is_error else [verdict.probabilities.tolist(), *map(float, verdict[1:])]
+            )
+
+    with (
+        on_cluster(scheduler, jobs),
+        resumable(output, job, images_under(paths, tiles), judge) as results,
+        table(output, COLUMNS) as write,
+    ):
+        for source, result in progress(results, "classified", output, lambda: count(paths, tiles)):
+            if not isinstance(result, js.Error):
+                result = Verdict(np.array(result[0]), int(result[1]), *result[2:])
             tally.add(source, result, model.classes_)
             if isinstance(result, js.Error):
                 write(source, "", "", "", "", result.cause)
@@ -78,7 +105,7 @@ def classify(
             best = result.probabilities.argmax()
             write(
                 source,
-                model.classes_[best],
+                labels[best],
                 f"{result.probabilities[best]:.4f}",
                 result.stage,
                 f"{result.cost:.4f}",
@@ -165,16 +192,21 @@ def evaluate(
     max_cost: MaxCost = None,
     seed: Seed = 0,
     jobs: Jobs = -1,
+    scheduler: Scheduler = None,
 ) -> None:
     """Score a model on labelled images or, without one, cross-validate `train` on them."""
+    jobs = jobs if scheduler is None else -1
     recipe, failures = Recipe(method, positive, min_recall, max_cost, seed, jobs), Failures()
     check_target(report, *paths)
+    paths = [name_of(path) for path in paths]
     if len(paths) == 1:
-        model, tally = _cross_validate(paths[0], recipe, folds, failures)
+        with on_cluster(scheduler, jobs):
+            model, tally = _cross_validate(paths[0], recipe, folds, failures)
     elif len(paths) == 2 and recipe == Recipe(jobs=jobs):
         model = _load_classifier(paths[0], jobs)
         tally = new_tally(model)
-        score(model, _examples_for(model, paths[1]), tally, failures)
+        with on_cluster(scheduler, jobs):
+            score(model, _examples_for(model, paths[1]), tally, failures)
     else:
         raise typer.BadParameter("give MODEL and DATA, or DATA and training options")
     print_scores(tally)

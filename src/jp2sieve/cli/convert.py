@@ -3,49 +3,72 @@
 import glob
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 import typer
 
 from jp2sieve import runner
-from jp2sieve.cli.options import Jobs, Paths, images_under
+from jp2sieve.cli.options import Jobs, Paths, Tiles, images_under
 from jp2sieve.cli.output import Failures, progress, table
 from jp2sieve.errors import Error
 from jp2sieve.image.encoder import encode
 from jp2sieve.image.encodings import exact_pixels
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import load
+from jp2sieve.sources.listing import is_pattern
+from jp2sieve.sources.names import is_http, is_url, name_of, split_name
 from jp2sieve.writing import replacing
 
 _CONTAINERS = {".jp2": "jp2", ".j2k": "codestream", ".j2c": "codestream"}
 
 
-def _base(path: str) -> Path:
-    """The folder whose layout is kept."""
-    if Path(path).exists():
-        return Path(path) if Path(path).is_dir() else Path(path).parent
-    return Path(*itertools.takewhile(lambda part: glob.escape(part) == part, Path(path).parts))
+def _steps(name: str) -> list[str]:
+    """Down to an item, with each container as a folder."""
+    path, member = split_name(name)
+    if is_url(path):
+        path = unquote(path.partition("?")[0]) if is_http(path) else path.partition("::")[0]
+    return [*Path(path).parts, *(step for step in re.split(r"[#/\\]", member) if step.strip("."))]
 
 
-def _plan(paths: list[str], output: Path, overwrite: bool) -> Iterator[tuple[str, Path] | Error]:
+def _place(source: str, path: str) -> Path:
+    """Where the image goes, so that the layout under the path is kept."""
+    given, steps = _steps(name_of(path)), _steps(source)
+    if not Path(path).exists():
+        given = list(itertools.takewhile(lambda step: glob.escape(step) == step, given))
+    is_a_file = Path(path).is_file() or split_name(source)[0] == name_of(path)
+    place = Path(*steps[min(len(given) - is_a_file, len(steps) - 1) :])
+    # DICOM files are often named by numbers with dots, of which the last is no suffix.
+    has_suffix = place.suffix[1:2].isalpha()
+    return place.with_suffix(".jp2") if has_suffix else place.with_name(f"{place.name}.jp2")
+
+
+def _names_a_file(path: str) -> bool:
+    return Path(path).is_file() or not (Path(path).is_dir() or is_pattern(path))
+
+
+def _plan(
+    paths: list[str], output: Path, overwrite: bool, tiles: bool
+) -> Iterator[tuple[str, Path] | Error]:
     # Listed first, as the output may lie among the inputs.
-    found = [(source, _base(path)) for path in paths for source in images_under([path])]
+    found = [(source, path) for path in paths for source in images_under([path], tiles)]
     is_one_file = (
-        bool(output.suffix) and not output.is_dir() and len(found) == 1 and Path(paths[0]).is_file()
+        bool(output.suffix) and not output.is_dir() and len(found) == 1 and _names_a_file(paths[0])
     )
     if is_one_file and output.suffix.lower() not in _CONTAINERS:
         raise Error(str(output), f"must be a folder, or end in {', '.join(_CONTAINERS)}")
-    inputs = {os.path.realpath(source) for source, _ in found if isinstance(source, str)}
+    inputs = {
+        os.path.realpath(split_name(source)[0]) for source, _ in found if isinstance(source, str)
+    }
     taken = set()
-    for source, base in found:
+    for source, path in found:
         if isinstance(source, Error):
             yield source
             continue
-        target = (
-            output if is_one_file else output / Path(source).relative_to(base).with_suffix(".jp2")
-        )
+        target = output if is_one_file else output / _place(source, path)
         if os.path.realpath(target) in inputs:
             yield Error(source, f"would overwrite the input {target}")
         elif target in taken:
@@ -91,6 +114,7 @@ def convert(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace existing outputs.")
     ] = False,
+    tiles: Tiles = False,
     jobs: Jobs = -1,
 ) -> None:
     """Encode PNG, JPEG, TIFF or JPEG 2000 images, keeping the layout of their folders.
@@ -103,14 +127,15 @@ def convert(
         "block_size": block_size,
         "tile_size": tile_size,
     }
+    planned = list(_plan(paths, output, overwrite, tiles))
     results = runner.map_in_threads(
         lambda job: job if isinstance(job, Error) else runner.attempt(_convert, *job, options),
-        list(_plan(paths, output, overwrite)),
+        planned,
         jobs,
     )
     failures = Failures()
     with table(None, ["source", "output", "error"]) as write:
-        for result in progress(results, "converted", None):
+        for result in progress(results, "converted", None, lambda: len(planned)):
             if isinstance(result, Error):
                 write(result.source, "", result.cause)
                 failures.note(result)

@@ -2,18 +2,22 @@
 
 import dataclasses
 import json
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 import typer
 
 from jp2sieve import runner
-from jp2sieve.cli.options import Jobs, Paths, Table, images_under
-from jp2sieve.cli.output import Failures, check_target, printable, progress, table, with_sources
+from jp2sieve.cli.options import Jobs, Paths, Scheduler, Table, Tiles, images_under, on_cluster
+from jp2sieve.cli.output import Failures, check_target, printable, progress, table
+from jp2sieve.cli.resume import resumable
 from jp2sieve.errors import Error
+from jp2sieve.image.batches import over_sources
 from jp2sieve.image.image import Image
 from jp2sieve.image.info import Info
 from jp2sieve.image.opening import open
-from jp2sieve.image.pictures import Picture, load, weigh
+from jp2sieve.image.pictures import Picture
+from jp2sieve.sources.counting import count
 
 _CHECKED_SAMPLES = 1 << 22
 
@@ -42,11 +46,14 @@ def _lines(info: Info) -> dict[str, str]:
 def info(
     paths: Paths,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
+    tiles: Tiles = False,
 ) -> None:
     """Show what the headers of JPEG 2000 files say."""
     failures = Failures()
-    for source in images_under(paths):
-        image = source if isinstance(source, Error) else runner.attempt(open, source)
+    images = runner.run(
+        images_under(paths, tiles), open, lambda _: 1, list, chunk_weight=1, n_jobs=1
+    )
+    for image in images:
         if isinstance(image, Error):
             failures.note(image)
             if as_json:
@@ -67,7 +74,9 @@ def check(
         bool, typer.Option("--decode", help="Also decode and test every code-block.")
     ] = False,
     output: Table = None,
+    tiles: Tiles = False,
     jobs: Jobs = -1,
+    scheduler: Scheduler = None,
 ) -> None:
     """Look for damage, which `classify` would mostly never see. Writes CSV."""
     check_target(output)
@@ -78,20 +87,19 @@ def check(
         else:
             item.pixels()
 
+    def check_all(sources: Iterable[str | Error]) -> Iterator[Error | None]:
+        def check_each(items: list[Image | Picture]) -> list[Error | None]:
+            return [runner.attempt(check_one, item) for item in items]
+
+        return over_sources(sources, check_each, n_jobs, chunk_samples=_CHECKED_SAMPLES)
+
     failures = Failures()
-    results = with_sources(
-        images_under(paths),
-        lambda sources: runner.run(
-            sources,
-            load,
-            weigh,
-            lambda items: [runner.attempt(check_one, item) for item in items],
-            chunk_weight=_CHECKED_SAMPLES,
-            n_jobs=jobs,
-        ),
-    )
-    with table(output, ["source", "status", "error"]) as write:
-        for source, error in progress(results, "checked", output):
+    with (
+        on_cluster(scheduler, jobs) as n_jobs,
+        resumable(output, ["check", decode], images_under(paths, tiles), check_all) as results,
+        table(output, ["source", "status", "error"]) as write,
+    ):
+        for source, error in progress(results, "checked", output, lambda: count(paths, tiles)):
             write(source, "failed" if error else "ok", error.cause if error else "")
             if error:
                 failures.note(error)

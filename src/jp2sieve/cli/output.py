@@ -4,9 +4,11 @@ import contextlib
 import csv
 import io
 import itertools
+import json
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -44,12 +46,17 @@ def check_target(path: Path | None, *inputs: str | Path | None) -> None:
     if path.is_file():
         with path.open("rb") as file:
             if format_of(file.read(SIGNATURE_BYTES)):
-                raise Error(str(path), "is an image, and would be overwritten")
+                raise Error(str(path), "is an image or a container, and would be overwritten")
 
 
 @contextlib.contextmanager
-def table(path: Path | None, header: Sequence[str]) -> Iterator[Callable[..., None]]:
-    """A function that writes a CSV row: a path, then other cells. No cell can be a formula."""
+def table(
+    path: Path | None, header: Sequence[str], as_json: bool = False
+) -> Iterator[Callable[..., None]]:
+    """A function that writes a row: a path, then other cells. In CSV, none can be a formula.
+
+    Rows are JSON Lines if that is asked for, or if the file's suffix says so.
+    """
     with contextlib.ExitStack() as stack:
         if path is None:
             file = sys.stdout
@@ -60,11 +67,15 @@ def table(path: Path | None, header: Sequence[str]) -> Iterator[Callable[..., No
             file = stack.enter_context(
                 partial.open("w", encoding="utf-8", errors="surrogateescape", newline="")
             )
+        if as_json or (path is not None and path.suffix.lower() in (".jsonl", ".ndjson")):
+            yield lambda *cells: print(json.dumps(dict(zip(header, cells, strict=True))), file=file)
+            return
         writer, is_shown = csv.writer(file, lineterminator="\n"), file.isatty()
 
         def write(source: str, *others: object) -> None:
             cells = [f".{os.sep}" * bool(_FORMULA.match(source)) + source]
-            cells += ["'" * bool(_FORMULA.match(str(cell))) + str(cell) for cell in others]
+            texts = ("" if cell is None else str(cell) for cell in others)
+            cells += ["'" * bool(_FORMULA.match(text)) + text for text in texts]
             writer.writerow(map(printable, cells) if is_shown else cells)
 
         writer.writerow(header)
@@ -80,19 +91,33 @@ def with_sources(
         yield (name.source if isinstance(name, Error) else name), result
 
 
-def progress(items: Iterable[Item], doing: str, output: Path | None) -> Iterator[Item]:
-    """Counts on a terminal, unless the table goes there too."""
+def progress(
+    items: Iterable[Item],
+    doing: str,
+    output: Path | None,
+    count: Callable[[], int | None] = lambda: None,
+) -> Iterator[Item]:
+    """A bar on a terminal, unless the table goes there too. `count` runs beside the work."""
     if not sys.stderr.isatty() or (output is None and sys.stdout.isatty()):
         yield from items
         return
+    from rich import progress as bars
     from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    columns = SpinnerColumn(), TextColumn(doing + " {task.completed:,.0f}"), TimeElapsedColumn()
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    columns = bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn()
+    with bars.Progress(
+        doing,
+        *columns,
+        bars.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
     ) as bar:
-        yield from bar.track(items)
+        task = bar.add_task(doing, total=None)
+        threading.Thread(target=lambda: bar.update(task, total=count()), daemon=True).start()
+        for item in items:
+            yield item
+            bar.advance(task)
 
 
 class Failures:

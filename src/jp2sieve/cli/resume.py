@@ -1,0 +1,143 @@
+"""Going on where a command was stopped.
+
+Results go into a journal beside the output. The same command, run again, takes from there all whose
+files are unchanged, and so writes the table that one whole run would have.
+"""
+
+import contextlib
+import itertools
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jp2sieve
+from jp2sieve import errors, runner
+from jp2sieve.cli.output import complain, with_sources
+from jp2sieve.errors import Error
+from jp2sieve.sources.items import stamp_of
+from jp2sieve.sources.names import is_url
+from jp2sieve.writing import beside, remove_leftovers
+
+Process = Callable[[Iterator[str | Error]], Iterable[Any]]
+
+_COMMIT_SECONDS = 0.25
+# These may be gone on the next run, though the file is the same.
+_PASSING = (errors.ReadError, errors.LimitError, errors.MissingExtraError)
+
+
+class _Entry(NamedTuple):
+    source: str | Error
+    stamp: str | None  # None if no result is to be kept
+    kept: str | None
+
+
+def _stamp(source: str | Error) -> str | None:
+    if isinstance(source, Error):
+        return None
+    # To ask a server would take as long as to fetch a small file again.
+    stamp = "" if is_url(source) else runner.attempt(stamp_of, source)
+    return None if isinstance(stamp, Error) else stamp
+
+
+def _packed(result: Any) -> str:
+    is_error = isinstance(result, Error)
+    return json.dumps([type(result).__name__, *result.args] if is_error else [None, result])
+
+
+def _unpacked(text: str) -> Any:
+    kind, *values = json.loads(text)
+    return values[0] if kind is None else getattr(errors, kind, Error)(*values)
+
+
+class _Journal:
+    def __init__(self, path: Path, job: str) -> None:
+        self._store = sqlite3.connect(path, timeout=0)
+        self._committed = time.monotonic()
+        try:
+            self._store.executescript(
+                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE;"
+                "CREATE TABLE IF NOT EXISTS job (settings);"
+                "CREATE TABLE IF NOT EXISTS done (name PRIMARY KEY, stamp, result) WITHOUT ROWID;"
+            )
+            if self._store.execute("SELECT settings FROM job").fetchall() != [(job,)]:
+                self._store.execute("DELETE FROM done")
+                self._store.execute("DELETE FROM job")
+                self._store.execute("INSERT INTO job VALUES (?)", [job])
+            self._store.commit()
+            [self.count] = self._store.execute("SELECT count(*) FROM done").fetchone()
+        except sqlite3.Error:
+            self._store.close()
+            raise
+
+    def close(self) -> None:
+        with contextlib.closing(self._store):
+            self._store.commit()
+
+    def _entry(self, source: str | Error) -> _Entry:
+        stamp, row = _stamp(source), None
+        if self.count and stamp is not None:
+            query = "SELECT result FROM done WHERE name = ? AND stamp = ?"
+            row = self._store.execute(query, (os.fsencode(str(source)), stamp)).fetchone()
+        return _Entry(source, stamp, row and row[0])
+
+    def _keep(self, name: str, stamp: str, result: Any) -> None:
+        row = os.fsencode(name), stamp, _packed(result)
+        self._store.execute("INSERT OR REPLACE INTO done VALUES (?, ?, ?)", row)
+        if time.monotonic() > self._committed + _COMMIT_SECONDS:
+            self._store.commit()
+            self._committed = time.monotonic()
+
+    def results(
+        self, sources: Iterable[str | Error], process: Process
+    ) -> Iterator[tuple[str, Any]]:
+        for is_new, run in itertools.groupby(map(self._entry, sources), lambda e: e.kept is None):
+            if not is_new:
+                yield from ((str(entry.source), _unpacked(str(entry.kept))) for entry in run)
+                continue
+            entries, copies = itertools.tee(run)
+            results = with_sources((entry.source for entry in copies), process)
+            for entry, (name, result) in zip(entries, results, strict=True):
+                if entry.stamp is not None and not isinstance(result, _PASSING):
+                    self._keep(name, entry.stamp, result)
+                yield name, result
+
+
+def _open_journal(path: Path, job: str) -> _Journal:
+    try:
+        return _Journal(path, job)
+    except sqlite3.OperationalError:
+        raise
+    except sqlite3.DatabaseError:  # damaged, which costs only time
+        path.unlink()
+        return _Journal(path, job)
+
+
+@contextlib.contextmanager
+def resumable(
+    output: Path | None, job: Any, sources: Iterable[str | Error], process: Process
+) -> Iterator[Iterator[tuple[str, Any]]]:
+    """Like `with_sources`. Write the output inside the block: if that succeeds, the journal goes.
+
+    `job` is all that results depend on, apart from the files. It and each result that is no `Error`
+    must be JSON values.
+    """
+    if output is None or (output.exists() and not output.is_file()):
+        yield with_sources(sources, process)
+        return
+    path = beside(output, "resume")
+    try:
+        journal = _open_journal(path, json.dumps([jp2sieve.__version__, str(Path.cwd()), job]))
+        with contextlib.closing(journal):
+            remove_leftovers(output)
+            if journal.count:
+                complain(f"{output}: resuming after {journal.count:,} images")
+            yield journal.results(sources, process)
+        path.unlink(missing_ok=True)
+    except sqlite3.Error as error:
+        is_busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+        cause = "is being written by another command" if is_busy else f"cannot be written: {error}"
+        raise Error(str(output), cause) from None
