@@ -67,7 +67,7 @@ cdef inline void blend_rows(
 
 
 cdef inline void blend_columns(Plane plane, Py_ssize_t side, float* columns) noexcept nogil:
-    """At most SPAN columns, each to `side` values. Turning rows by bundles takes vector shuffles."""
+    """At most SPAN columns, each to `side` values. Rows are turned by bundles, which vectorises."""
     cdef float lines[BUNDLE][SPAN]
     cdef float turned[SPAN][BUNDLE]
     cdef Filter triangle

@@ -3,6 +3,8 @@
 # Thresholds follow the level's own contrast, and the patterns do not change when the picture is
 # turned. The smoothing removes most of what tells one wavelet or rate from another.
 
+from libc.stdint cimport uint16_t
+
 cdef enum:
     TEXTURE_LEVELS = 5
     RINGS = 2
