@@ -12,13 +12,15 @@ from jp2sieve.estimator import over_images
 from jp2sieve.image.encodings import (
     Encodings,
     coding_of,
+    commonest_first,
     encoded_as,
     exact_pixels,
     hides_its_picture,
 )
+from jp2sieve.image.framing import Framing
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source
-from jp2sieve.image.slide import Slide
+from jp2sieve.image.views import View
 from jp2sieve.runtime import memory_budget, require_memory
 from jp2sieve.sources.content import Content
 
@@ -27,6 +29,9 @@ def _within_memory(items: Iterable[Image | Picture]) -> Iterator[Image | Picture
     """Once a quarter of the budget is held, further files stay on disk and are read as needed."""
     room = memory_budget() // 4
     for item in items:
+        if isinstance(item, View):  # its files are not its own
+            yield item
+            continue
         content = item._codestream.content if isinstance(item, Image) else item.content
         if isinstance(content, Content) and content.data is not None and content.fetch is not None:
             room -= content.size
@@ -40,19 +45,24 @@ def _within_memory(items: Iterable[Image | Picture]) -> Iterator[Image | Picture
         yield item
 
 
-def training_images(X: Iterable[Source], n_jobs: int | None) -> tuple[list[Image], Encodings]:
-    """JPEG 2000 files as they are, and other pictures encoded like the commonest of them."""
+def training_images(
+    X: Iterable[Source], n_jobs: int | None, keeps_views: bool = False
+) -> tuple[list[Image], Encodings]:
+    """JPEG 2000 files as they are, and other pictures encoded like the commonest of them.
+
+    Crops and stacks are among the others, unless the model can read them in place.
+    """
     items = list(_within_memory(runner.raising(over_images(X, lambda opened: opened, 1))))
     if not items:
         raise ValueError("fit needs at least one image")
     codings = [
-        coding_of(item) if isinstance(item, Image) and not isinstance(item, Slide) else None
+        coding_of(item) if type(item) is Image or (keeps_views and isinstance(item, View)) else None
         for item in items
     ]
     codings = [
         None if coding is None or hides_its_picture(coding) else coding for coding in codings
     ]
-    commonest = next(iter(Encodings.of(filter(None, codings)).seen), None)
+    commonest = next(iter(commonest_first(filter(None, codings))), None)
 
     def as_image(index: int) -> Image:
         item = items[index]
@@ -69,9 +79,8 @@ def training_images(X: Iterable[Source], n_jobs: int | None) -> tuple[list[Image
         if image is not item:
             held += image.info.file_bytes
             require_memory(f"the JPEG 2000 copies of {len(images):,} training images", held)
-    return images, Encodings.of(
-        c or coding_of(image) for c, image in zip(codings, images, strict=True)
-    )
+    seen = commonest_first(c or coding_of(image) for c, image in zip(codings, images, strict=True))
+    return images, Encodings(seen, Framing.of(items, images))
 
 
 def assign_folds(
@@ -80,13 +89,16 @@ def assign_folds(
     """Each image's fold. Classes are spread evenly, and a group stays together.
 
     Without groups, folds are consecutive runs of each class, since neighbouring files are often
-    related and would otherwise vouch for each other.
+    related and would otherwise vouch for each other. Against a rare class, "the rest" is many kinds
+    in a row, which long runs would hold out whole; so its runs are as short as the rare class's.
     """
     folds = np.zeros(len(labels), np.intp)
     if groups is None:
-        for label in np.unique(labels):
-            own = np.flatnonzero(labels == label)
-            folds[own] = (np.arange(len(own)) * n_folds // len(own) + label) % n_folds
+        classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+        for own in classes:
+            laps = len(own) // min(map(len, classes)) if len(classes) == 2 else 1
+            laps = min(laps, max(len(own) // n_folds, 1))
+            folds[own] = (np.arange(len(own)) * laps * n_folds // len(own) + labels[own]) % n_folds
         return folds
     names = column_or_1d(groups)
     if len(names) != len(labels):

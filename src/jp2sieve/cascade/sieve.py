@@ -1,6 +1,6 @@
 """The default cascade."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from jp2sieve import runner
 from jp2sieve.cascade.exits import STAGE_COST, ExitSearch, HeldOut, Request, in_use, log_odds
+from jp2sieve.cascade.gates import Gates
 from jp2sieve.cascade.stages import (
+    AbsentStage,
     FittedPixelStage,
     Stage,
     fit_stages,
@@ -20,9 +22,11 @@ from jp2sieve.cascade.stages import (
 from jp2sieve.cascade.thresholds import Floats
 from jp2sieve.errors import EncodingError, Error
 from jp2sieve.estimator import ImageClassifier, Verdict
-from jp2sieve.features.extractor import lowest_plane
+from jp2sieve.features.extractor import lowest_plane, reads_headers
 from jp2sieve.features.intake import Input, Intake
+from jp2sieve.features.model import Scored
 from jp2sieve.features.training_set import TrainingSet
+from jp2sieve.features.windows import Verdicts, WindowJudge, Windows
 from jp2sieve.image.depth import Depth
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source
@@ -32,7 +36,9 @@ from jp2sieve.state import require
 if TYPE_CHECKING:
     from jp2sieve.cascade.paper import PaperCascade
 
-_NATIVE, _ROBUST = 0, 1
+# Each path has thresholds of its own. The third is for natively encoded images that are no whole
+# files, and so skip the header stage. One for each gate follows.
+_NATIVE, _ROBUST, _UNGATED = 0, 1, 2
 
 
 class Trial(NamedTuple):
@@ -132,13 +138,19 @@ class Cascade(ImageClassifier):
         stages, out_of_fold = zip(*fit_stages(self.stages, training, positive), strict=True)
         known = training.is_testable
         costs = np.array([stage.native.decoded[known] for stage in out_of_fold]) + STAGE_COST
+        gates = Gates(training.intake, ())
+        gated: list[Floats] = []
+        if len(stages) > 1 and reads_headers(stages[0].depth):
+            gates, gated = Gates.fit(training)
+        native = [stage.native.probabilities for stage in out_of_fold]
+        paths = [native, [s.robust for s in out_of_fold], *([g, *native[1:]] for g in gated)]
         held_out = [
             HeldOut.of([p[known] for p in path], costs, training.labels[known], positive)
-            for path in zip(*((s.native.probabilities, s.robust) for s in out_of_fold), strict=True)
+            for path in paths
         ]
         self.thresholds_ = self._search(stages, held_out, len(training.classes), positive)
         self.classes_, self.positive_, self.held_out_ = training.classes, positive, held_out
-        self.intake_, self.stages_ = training.intake, list(stages)
+        self.intake_, self.stages_, self.gates_ = training.intake, list(stages), gates
         return self
 
     def retune(self) -> Self:
@@ -164,15 +176,23 @@ class Cascade(ImageClassifier):
     def _search(
         self, stages: Sequence[Stage], held_out: list[HeldOut], n_classes: int, positive: int
     ) -> Floats:
-        """(native and robust path, lower and upper threshold, stages)."""
+        """(paths, lower and upper threshold, stages)."""
         request = _request(stages, positive, *self._wishes())
-        is_robust = [stage.depth.planes != 0 or stage.depth.full_ll for stage in stages]
-        native = _thresholds(held_out[_NATIVE], n_classes, request, [True] * len(stages))
+        (native, robust, *gated), everything = held_out, [True] * len(stages)
+        first = _thresholds(native, n_classes, request, _present(stages))
         # The ceiling holds for files like the training set's. Others cost what they must, and come
         # as near to the recall as they can.
         relaxed = request._replace(max_cost=None)
-        robust = _thresholds(held_out[_ROBUST], n_classes, relaxed, is_robust, strict=False)
-        return np.array([native, robust])
+        has_planes = [not reads_headers(stage.depth) for stage in stages]
+        paths = [first, _thresholds(robust, n_classes, relaxed, has_planes, strict=False)]
+        if has_planes == _present(stages):
+            paths.append(first)
+        elif np.array_equal(native.scores, robust.scores):
+            paths.append(paths[_ROBUST])
+        else:
+            paths.append(_thresholds(native, n_classes, relaxed, has_planes, strict=False))
+        paths += [_thresholds(g, n_classes, request, everything, strict=False) for g in gated]
+        return np.array(paths)
 
     @property
     def depths_(self) -> list[Depth]:
@@ -219,14 +239,16 @@ class Cascade(ImageClassifier):
         )
         if max_cost is not None and len(np.unique(held_out.labels)) > 1:
             request = _request(self.stages_, self.positive_, None, max_cost)
-            thresholds = ExitSearch(held_out, n_classes, request).best([True] * len(self.stages_))
+            thresholds = ExitSearch(held_out, n_classes, request).best(_present(self.stages_))
         guesses, costs = held_out.replay(thresholds, n_classes, self.positive_)
         return Trial(self.classes_[held_out.labels], self.classes_[guesses], costs)
 
+    def _lowest_plane(self) -> int:
+        return min(lowest_plane(self.intake_, depth) for depth in self.depths_)
+
     def _judge(self, items: list[Image | Picture]) -> Sequence[Verdict | Error]:
-        lowest = min(lowest_plane(self.intake_, depth) for depth in self.depths_)
-        is_used = in_use(self.thresholds_)
-        last = [self.stages_[np.flatnonzero(used)[-1]] for used in is_used]
+        lowest = self._lowest_plane()
+        last = [self.stages_[np.flatnonzero(used)[-1]] for used in in_use(self.thresholds_)]
 
         def admit(item: Image | Picture) -> Input:
             admitted = self.intake_.admit(item, lowest)
@@ -234,29 +256,70 @@ class Cascade(ImageClassifier):
                 raise EncodingError(item.name, self.intake_.encodings.mismatch(admitted.coding))
             return admitted
 
-        return runner.on_admitted(items, admit, lambda inputs: self._sieve(inputs, is_used))
+        def judge(inputs: list[Input]) -> list[Verdict]:
+            def score(
+                number: int, rows: NDArray[np.intp]
+            ) -> tuple[NDArray[np.intp], Scored | None]:
+                stage = self.stages_[number]
+                rows = rows[[stage.accepts(inputs[row]) for row in rows]]
+                return rows, stage.score([inputs[row] for row in rows]) if len(rows) else None
 
-    def _sieve(self, inputs: list[Input], is_used: NDArray[np.bool_]) -> list[Verdict]:
-        verdicts: dict[int, Verdict] = {}
-        costs, paths = np.zeros(len(inputs)), np.array([_path(item) for item in inputs])
-        for number, stage in enumerate(self.stages_):
-            entering = [
-                i
-                for i, item in enumerate(inputs)
-                if i not in verdicts and is_used[paths[i], number] and stage.accepts(item)
-            ]
-            if not entering:
+            probabilities, *others = self._sieve(np.array(list(map(_path, inputs))), score)
+            return list(map(Verdict, probabilities, *(column.tolist() for column in others)))
+
+        return runner.on_admitted(items, admit, judge)
+
+    def _window_judge(self, image: Image) -> WindowJudge | None:
+        item = self.intake_.in_place(image, self._lowest_plane())
+        if item is None:
+            return None
+        path = _UNGATED if item.is_native else _ROBUST
+        last = self.stages_[np.flatnonzero(in_use(self.thresholds_[path]))[-1]]
+        if reads_headers(last.depth):
+            return None
+        if not last.accepts(item):
+            raise EncodingError(image.name, self.intake_.encodings.mismatch(item.coding))
+
+        def judge(boxes: NDArray[np.int64]) -> Verdicts:
+            windows = Windows(item, boxes)
+            gates, gated = self.gates_.score(windows, len(self.classes_))
+
+            def score(
+                number: int, rows: NDArray[np.intp]
+            ) -> tuple[NDArray[np.intp], Scored | None]:
+                stage = self.stages_[number]
+                if number == 0 and reads_headers(stage.depth):
+                    return rows, Scored(gated[rows], np.zeros(len(rows)))
+                is_able = not reads_headers(stage.depth) and stage.accepts(item)
+                return rows, stage.score(windows.take(rows)) if is_able else None
+
+            return self._sieve(np.where(gates > 0, _UNGATED + gates, path), score)
+
+        return judge
+
+    def _sieve(
+        self,
+        paths: NDArray[np.intp],
+        score: Callable[[int, NDArray[np.intp]], tuple[NDArray[np.intp], Scored | None]],
+    ) -> Verdicts:
+        """`score` takes a stage and the rows that reach it, and gives those that it could judge."""
+        found, is_used = Verdicts.blank(len(paths), len(self.classes_)), in_use(self.thresholds_)
+        for number in range(len(self.stages_)):
+            rows = np.flatnonzero((found.stage < 0) & is_used[paths, number])
+            rows, scored = score(number, rows) if len(rows) else (rows, None)
+            if scored is None:
                 continue
-            probabilities, decoded = stage.score([inputs[i] for i in entering])
-            costs[entering] += decoded + STAGE_COST
+            probabilities, decoded = scored
+            found.cost[rows] += decoded + STAGE_COST
             scores = log_odds(probabilities, self.positive_)
-            lower, upper = self.thresholds_[paths[entering], :, number].T
+            lower, upper = self.thresholds_[paths[rows], :, number].T
             if len(self.classes_) == 2:
                 probabilities = self._in_line_with_exits(scores, lower, upper)
-            for row in np.flatnonzero((scores < lower) | (scores >= upper)):
-                i = entering[row]
-                verdicts[i] = Verdict(probabilities[row], number, costs[i], decoded[row])
-        return [verdicts[i] for i in range(len(inputs))]
+            leaves = (scores < lower) | (scores >= upper)
+            rows = rows[leaves]
+            found.probabilities[rows], found.decoded[rows] = probabilities[leaves], decoded[leaves]
+            found.stage[rows] = number
+        return found
 
     def _in_line_with_exits(self, scores: Floats, lower: Floats, upper: Floats) -> Floats:
         """Odds that a threshold overrules move with it, so that `predict` is their argmax."""
@@ -278,6 +341,7 @@ class Cascade(ImageClassifier):
             "held_out": [path._asdict() for path in self.held_out_],
             "intake": self.intake_.to_state(),
             "stages": [stage.to_state() for stage in self.stages_],
+            "gates": self.gates_.to_state(),
         }
 
     def _from_state(self, state: dict[str, Any]) -> None:
@@ -287,23 +351,29 @@ class Cascade(ImageClassifier):
             stage_from_state(s, self.intake_, self.classes_, self.positive_)
             for s in state["stages"]
         ]
+        self.gates_ = Gates.from_state(state["gates"], self.intake_, len(self.classes_))
+        n_gates = len(self.gates_.heads)
         self.thresholds_ = np.array(state["thresholds"], np.float64).reshape(
-            2, 2, len(self.stages_)
+            _UNGATED + 1 + n_gates, 2, len(self.stages_)
         )
         for (lower, upper), used in zip(self.thresholds_, in_use(self.thresholds_), strict=True):
             last = np.flatnonzero(used)[-1]
             require((lower <= upper).all() and lower[last] == upper[last], "thresholds")
-        native, robust = (
+        self.held_out_ = [
             HeldOut.from_state(path, len(self.stages_), len(self.classes_))
             for path in state["held_out"]
-        )
-        self.held_out_ = [native, robust]
+        ]
+        require(len(self.held_out_) == _UNGATED + n_gates, "held-out scores")
         if self.stages is not None:
             self.stages = [stage_parameter(stage) for stage in self.stages_]
 
 
 def _path(item: Input) -> int:
-    return _NATIVE if item.is_native else _ROBUST
+    return _ROBUST if not item.is_native else _NATIVE if item.is_file else _UNGATED
+
+
+def _present(stages: Sequence[Stage]) -> list[bool]:
+    return [not isinstance(stage, AbsentStage) for stage in stages]
 
 
 def _request(

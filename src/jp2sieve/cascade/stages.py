@@ -14,7 +14,7 @@ from jp2sieve import runner
 from jp2sieve.cascade.pixel_stage import PixelStage, as_batch, as_probabilities, decode_batches
 from jp2sieve.estimator import ImageClassifier
 from jp2sieve.features.estimators import WaveletClassifier, stated_depth
-from jp2sieve.features.extractor import Extractor
+from jp2sieve.features.extractor import Extractor, reads_headers
 from jp2sieve.features.head import Floats
 from jp2sieve.features.intake import Input, Intake
 from jp2sieve.features.model import OutOfFold, Scored, WaveletModel
@@ -67,6 +67,28 @@ def _cross_fit(
                 clone(estimator).fit(pick(kept), y[kept]), pick(held), classes
             )
     return clone(estimator).fit(pick(np.arange(len(y))), y), probabilities
+
+
+@dataclass(frozen=True, slots=True)
+class AbsentStage:
+    """Holds the header stage's place for the gates, if the training images were no whole files."""
+
+    depth: Depth
+
+    @classmethod
+    def fit(cls, training: TrainingSet, depth: Depth) -> tuple[Self, OutOfFold]:
+        count, n_classes = len(training.labels), len(training.classes)
+        even = np.full((count, n_classes), 1 / n_classes)
+        return cls(depth), OutOfFold(Scored(even, np.zeros(count)), even)
+
+    def accepts(self, item: Input) -> bool:
+        return False
+
+    def score(self, items: Sequence[Input]) -> Scored:
+        raise NotImplementedError
+
+    def to_state(self) -> dict[str, Any]:
+        return {"kind": "absent", "depth": self.depth}
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,6 +234,9 @@ def fit_stages(
             return FittedPixelStage.fit(training, estimator or depth, positive)
         depth = stated_depth(depth) or selection.depth()
         if estimator is None or isinstance(estimator, WaveletClassifier):
+            is_early = entry is not entries[-1]
+            if is_early and reads_headers(depth) and not all(i.is_file for i in training.inputs):
+                return AbsentStage.fit(training, depth)
             return WaveletModel.fit(training, depth, selection)
         if isinstance(estimator, ImageClassifier):
             return ImageStage.fit(training, depth, estimator)
@@ -226,6 +251,8 @@ def stage_from_state(
     kind, depth = state["kind"], checked_depth(state["depth"])
     if kind == "wavelet":
         return WaveletModel.from_state(state, intake, len(classes))
+    if kind == "absent":
+        return AbsentStage(depth)
     if kind == "images":
         if state["model"].classes_.tolist() != classes.tolist():
             raise ValueError("invalid classes in a stage")

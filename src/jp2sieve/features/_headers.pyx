@@ -1,6 +1,7 @@
 """Statistics of the packet headers: bytes and planes of the code-blocks in each sub-band."""
 
 from libc.math cimport log, sqrt
+from libc.stdint cimport int64_t
 
 from jp2sieve.image._codestream cimport BlockIndex, Codestream
 from jp2sieve.image.j2k cimport *
@@ -62,3 +63,61 @@ def describe(Codestream codestream, tuple window, int reduce, float[:, :, ::1] f
                 features[c, b, 1] = <float>log(density + 0.005)
                 features[c, b, 2] = <float>(sums[PLANES] / area)
                 features[c, b, 3] = <float>spread(sums[PLANES], sums[SQUARED_PLANES], area)
+
+
+cdef inline int64_t common(int64_t start, int64_t end, int64_t low, int64_t high) noexcept nogil:
+    return max(min(end, high) - max(start, low), 0)
+
+
+def share_out(
+    piece, tuple region, const int64_t[:, ::1] windows, double[:, :, :, ::1] bytes,
+    double[:, ::1] foreign,
+):
+    """Add the bytes of a `Piece`'s blocks to the windows, by the part of each that they cover.
+
+    The windows lie in the region, and are sorted by their tops. `bytes` is (windows, channels,
+    levels from the finest, HL LH and HH). `foreign` is (windows, levels), and gets the pixels of
+    each piece's first channel, weighted by how much of their block lies outside the window.
+    """
+    cdef Codestream codestream = piece.codestream
+    cdef int64_t top = piece.top, left = piece.left, first_channel = piece.component
+    area = codestream.area
+    cdef int64_t y0 = max(region[0] - top, area[0]), y1 = min(region[2] - top, area[2])
+    cdef int64_t x0 = max(region[1] - left, area[1]), x1 = min(region[3] - left, area[3])
+    if y0 >= y1 or x0 >= x1:
+        return
+    cdef BlockIndex index = codestream.index_around((y0, x0, y1, x1), 0)
+    cdef const j2k_block* block
+    cdef const j2k_band* band
+    cdef int64_t y, x, height, width, down, across, tallest = 0, covered
+    cdef Py_ssize_t count = windows.shape[0], b, w, low, high, channel
+    cdef double share
+    with nogil:
+        for w in range(count):
+            tallest = max(tallest, windows[w, 2] - windows[w, 0])
+        for b in range(<Py_ssize_t>index.index.blocks.count):
+            block = &index.index.blocks.items[b]
+            band = &index.index.bands.items[block.band]
+            channel = first_channel + band.component
+            if not band.orientation or band.level > bytes.shape[2] or channel >= bytes.shape[1]:
+                continue
+            down = <int64_t>codestream.info.components[band.component].dy << band.level
+            across = <int64_t>codestream.info.components[band.component].dx << band.level
+            y, height = block.y0 * down, block.height * down
+            x, width = block.x0 * across, block.width * across
+            if not common(y, y + height, y0, y1) or not common(x, x + width, x0, x1):
+                continue
+            y, x, low, high = y + top, x + left, 0, count
+            while low < high:
+                w = (low + high) // 2
+                low, high = (w + 1, high) if windows[w, 0] + tallest <= y else (low, w)
+            for w in range(low, count):
+                if windows[w, 0] >= y + height:
+                    break
+                covered = common(x, x + width, windows[w, 1], windows[w, 3])
+                if covered:
+                    covered *= common(y, y + height, windows[w, 0], windows[w, 2])
+                    share = <double>covered / (height * width)
+                    bytes[w, channel, band.level - 1, band.orientation - 1] += share * block.bytes
+                    if band.component == 0:
+                        foreign[w, band.level - 1] += covered * (1 - share) / 3

@@ -70,27 +70,28 @@ cdef vectorised fill_planes(
     const sample* pixels, Py_ssize_t count, Py_ssize_t channels, Py_ssize_t bands,
     float zero, float gain, int16_t* planes,
 ) noexcept nogil:
-    cdef Py_ssize_t p
+    cdef Py_ssize_t p, colours = channels - bands
     if channels == 1:  # constant steps vectorise
         scale_row(pixels, 1, count, zero, gain, planes)
-    elif channels == 3:
+    elif channels == colours == 3:
         for p in range(3):
             scale_row(pixels + p, 3, count, zero, gain, planes + p * count)
     else:
-        for p in range(3 if channels > 3 else 1):
+        for p in range(3 if colours >= 3 else min(colours, 1)):
             scale_row(pixels + p, channels, count, zero, gain, planes + p * count)
-        pixels += channels - bands
+        pixels += colours
         for p in range(bands):
             scale_row(pixels + p, channels, count, zero, gain, planes + (3 + p) * count)
-    if channels >= 3:
+    if colours >= 3:
         to_opponents(planes, planes + count, planes + 2 * count, count)
     if bands:
-        mix_into_luma(planes, count, channels - bands, bands)
+        mix_into_luma(planes, count, colours, bands)
 
 
 def to_planes(const sample[:, :, ::1] pixels, float zero, float grey_level, Py_ssize_t bands):
     """(3 + bands, height, width) int16: luma, two chroma planes, and the last `bands` channels.
 
+    If all channels are bands, luma is their mean and there is no chroma.
     `zero` is the value of black, and `grey_level` a 255th of the way from there to white.
     """
     cdef Py_ssize_t count = pixels.shape[0] * pixels.shape[1]

@@ -9,13 +9,14 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jp2sieve import runner
-from jp2sieve.errors import Error
+from jp2sieve.errors import EncodingError, Error
 from jp2sieve.estimator import ImageClassifier, ImageEstimator, Verdict, over_images
-from jp2sieve.features.extractor import Extractor
+from jp2sieve.features.extractor import Extractor, reads_headers
 from jp2sieve.features.intake import Input, Intake
 from jp2sieve.features.model import WaveletModel
 from jp2sieve.features.selection import Selection, usual_depth
 from jp2sieve.features.training_set import TrainingSet
+from jp2sieve.features.windows import Verdicts, WindowJudge, Windows
 from jp2sieve.image.depth import Depth
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source, load
@@ -27,6 +28,11 @@ from jp2sieve.volume.integral import as_windows
 def stated_depth(depth: Depth | str) -> Depth | None:
     """None for "auto"."""
     return None if isinstance(depth, str) and depth == "auto" else checked_depth(depth)
+
+
+def _reads_views(depth: Depth | None) -> bool:
+    """Packet headers compare only among whole files, so for them crops are encoded as such."""
+    return depth is None or not reads_headers(depth)
 
 
 def _admit(extractor: Extractor, accepts: Callable[[Input], bool], item: Image | Picture) -> Input:
@@ -67,7 +73,7 @@ class WaveletFeatures(TransformerMixin, ImageEstimator):
     def fit(self, X: Iterable[Source], y: object = None) -> Self:
         """Note the encodings, channels and range of values of the images."""
         depth = stated_depth(self.depth)
-        images, encodings = training_images(X, self.n_jobs)
+        images, encodings = training_images(X, self.n_jobs, _reads_views(depth))
         intake = Intake.of(images, encodings)
         self.extractor_ = Extractor(
             intake, depth or usual_depth(intake, list(map(intake.take, images)))
@@ -76,7 +82,7 @@ class WaveletFeatures(TransformerMixin, ImageEstimator):
 
     def fit_transform(self, X: Iterable[Source], y: object = None) -> Any:
         """`fit` and `transform`, with each image opened and encoded once."""
-        images, _ = training_images(X, self.n_jobs)
+        images, _ = training_images(X, self.n_jobs, _reads_views(stated_depth(self.depth)))
         return self.fit(images)._describe(images)
 
     @property
@@ -103,8 +109,11 @@ class WaveletFeatures(TransformerMixin, ImageEstimator):
         `windows` is (n, 4): top, left, bottom and right, half-open, and clipped to the image.
         """
         check_is_fitted(self)
-        item = self._admit(load(source))
+        opened = load(source)
+        item = self._admit(opened)
         size = item.image.info.height, item.image.info.width
+        if isinstance(opened, Image) and (opened.info.height, opened.info.width) != size:
+            raise EncodingError(opened.name, "is at another scale than the images in `fit`")
         clipped = np.clip(as_windows(windows), 0, size * 2)
         if (clipped[:, 2:] <= clipped[:, :2]).any():
             raise ValueError(f"every window must hold a pixel of the {size[1]} x {size[0]} image")
@@ -157,7 +166,7 @@ class WaveletClassifier(ImageClassifier):
     def fit(self, X: Iterable[Source], y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`groups` (a slide, a scene, a book) keeps related images in one fold."""
         depth = stated_depth(self.depth)
-        training = TrainingSet(X, y, groups, self.random_state, self.n_jobs)
+        training = TrainingSet(X, y, groups, self.random_state, self.n_jobs, _reads_views(depth))
         selection = Selection(training)
         self.model_, _ = WaveletModel.fit(training, depth or selection.depth(), selection)
         self.classes_ = training.classes
@@ -176,6 +185,24 @@ class WaveletClassifier(ImageClassifier):
         return runner.on_admitted(
             items, lambda item: _admit(model.extractor, model.accepts, item), judge
         )
+
+    @property
+    def intake_(self) -> Intake:
+        return self.model_.extractor.intake
+
+    def _window_judge(self, image: Image) -> WindowJudge | None:
+        model, extractor = self.model_, self.model_.extractor
+        item = self.intake_.in_place(image, extractor.lowest_plane)
+        if item is None or extractor.reads_headers:
+            return None
+        if not model.accepts(item):
+            raise extractor.refusal(item)
+
+        def judge(boxes: NDArray[np.int64]) -> Verdicts:
+            probabilities, decoded = model.score(Windows(item, boxes))
+            return Verdicts(probabilities, np.zeros(len(boxes), np.intp), decoded, decoded)
+
+        return judge
 
     def _to_state(self) -> dict[str, Any]:
         return {"intake": self.model_.extractor.intake.to_state(), "model": self.model_.to_state()}

@@ -8,18 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jp2sieve import runner
-from jp2sieve.errors import EncodingError
+from jp2sieve.errors import EncodingError, UnsupportedError
 from jp2sieve.features import _headers, _statistics
 from jp2sieve.features.intake import Input, Intake
 from jp2sieve.features.samples import bits_of
+from jp2sieve.features.windows import Windows, by_parent, cover, cut, hull, runs
 from jp2sieve.image.depth import Depth
 from jp2sieve.image.encoder import encode
 from jp2sieve.image.image import Image
-from jp2sieve.image.rendering import Rendered, Rendering, Stop, Window, render
+from jp2sieve.image.rendering import Composite, Rendered, Rendering, Stop, Window, render
+from jp2sieve.image.views import Crop
 from jp2sieve.runtime import allocating
 from jp2sieve.sources.reading import read_content
 
 _SKETCH_SAMPLES = 1 << 21  # in one call of the decoder
+_REQUEST_SIDE, _STRIP_ROWS = 1024, 4096  # of a sketch with many windows; at full size
 _THRESHOLDED_LEVELS = 2  # coarser ones count as LL, so that the number of levels does not matter
 _ABOVE_ALL_PLANES = 1000
 _HEADER_COMPONENTS = 3
@@ -36,6 +39,10 @@ def lowest_plane(intake: Intake, depth: Depth) -> int:
     return 1 if depth.planes is None else intake.convention.bits - depth.planes + 1
 
 
+def reads_headers(depth: Depth) -> bool:
+    return depth.planes == 0 and not depth.full_ll
+
+
 class Extractor:
     """Statistics of packet headers at a depth without planes, and of a sketch at any other.
 
@@ -45,14 +52,13 @@ class Extractor:
 
     def __init__(self, intake: Intake, depth: Depth) -> None:
         self.intake, self.depth = intake, depth
-        self.reads_headers = depth.planes == 0 and not depth.full_ll
+        self.reads_headers = reads_headers(depth)
         convention = intake.convention
         if self.reads_headers:
-            runs = self._header_columns()
+            self.runs = self._header_columns()
         else:
-            runs = _statistics.columns(convention.has_chroma, convention.bands)
-        self.runs = runs
-        self.n_features = sum(count for *_, count in runs)
+            self.runs = _statistics.columns(convention.has_chroma, convention.bands)
+        self.n_features = sum(count for *_, count in self.runs)
         self.lowest_plane = lowest_plane(intake, depth)
 
     def _header_columns(self) -> list[tuple[str, str, str, int]]:
@@ -82,15 +88,14 @@ class Extractor:
 
     def is_intact(self, item: Input) -> bool:
         """Whether the file still has what these features read, as a training file would."""
-        if item.is_native or self.reads_headers:
-            return item.is_native
+        if self.reads_headers:
+            return item.is_native and item.is_file
+        if item.is_native:
+            return True
         grey_planes = math.log2(item.scale.grey_level)
         # Nothing is lost to the statistics in the lowest two planes of eight.
         reach = max(self._lowest_plane_of(item), 2.5 + grey_planes) + 0.5
-        return (
-            item.coding.encoding.lossless
-            or item.image._codestream.mean_stop_plane(self.depth.reduce) <= reach
-        )
+        return item.coding.encoding.lossless or item.image._stop_plane(self.depth.reduce) <= reach
 
     def refusal(self, item: Input) -> EncodingError:
         return EncodingError(item.image.name, self.intake.encodings.mismatch(item.coding))
@@ -102,9 +107,10 @@ class Extractor:
             for item, row in zip(items, features, strict=True):
                 self._describe_headers(item, item.image._codestream.area, row)
             return Described(features, decoded)
-        for i, (planes, share) in enumerate(self._sketches(items)):
-            _statistics.describe(planes, self.intake.convention.has_chroma, features[i])
-            decoded[i] = share
+        for rows, family in by_parent(items):
+            for i, planes, share in self._each_sketch(family):
+                _statistics.describe(planes, self.intake.convention.has_chroma, features[rows[i]])
+                decoded[rows[i]] = share
         return Described(features, decoded)
 
     def describe_all(self, items: Sequence[Input], n_jobs: int | None) -> Described:
@@ -117,25 +123,18 @@ class Extractor:
             return Described(*map(np.concatenate, zip(*parts, strict=True)))
 
     def describe_windows(self, item: Input, windows: NDArray[np.int64]) -> NDArray[np.float32]:
-        """For non-empty windows inside the image, from one decode."""
+        """For non-empty windows inside the image."""
+        if not self.reads_headers:
+            return self.describe(Windows(item, windows)).features
         features = np.empty((len(windows), self.n_features), np.float32)
-        on_grid = windows + np.tile(item.image.info.offset, 2)
-        if self.reads_headers:
-            for (top, left, bottom, right), row in zip(on_grid.tolist(), features, strict=True):
-                self._describe_headers(item, (top, left, bottom, right), row)
-            return features
-        planes, _ = next(self._sketches([item]))
-        reduce, origin = self.depth.reduce, np.tile(item.image.info.offset, 2)
-        corners = -(-on_grid >> reduce) + (-origin >> reduce)
-        corners[:, :2] = np.minimum(corners[:, :2], np.array(planes.shape[1:]) - 1)
-        corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2] + 1)
-        for (top, left, bottom, right), row in zip(corners, features, strict=True):
-            _statistics.describe(
-                planes[:, top:bottom, left:right], self.intake.convention.has_chroma, row
-            )
+        for window, row in zip(windows.tolist(), features, strict=True):
+            self._describe_headers(item, item.image._on_grid(window), row)
         return features
 
     def _describe_headers(self, item: Input, window: Window, row: NDArray[np.float32]) -> None:
+        if not item.is_file:
+            cause = "not supported: a model of packet headers alone; give it a depth with planes"
+            raise UnsupportedError(item.image.name, cause)
         _headers.describe(
             item.image._codestream, window, self.depth.reduce, row.reshape(self._header_shape)
         )
@@ -143,13 +142,31 @@ class Extractor:
     def _weigh(self, item: Input) -> int:
         return item.image._codestream.samples >> 2 * self.depth.reduce
 
+    def _each_sketch(
+        self, items: Sequence[Input]
+    ) -> Iterator[tuple[int, NDArray[np.int16], float]]:
+        """(its place, its planes, the share of its bytes that they took), in any order."""
+        if not isinstance(items, Windows):
+            yield from ((i, *sketch) for i, sketch in enumerate(self._sketches(items)))
+            return
+        image, boxes, reduce = items.item.image, items.boxes, self.depth.reduce
+        side = _REQUEST_SIDE >> (image.info.components > 4) << reduce
+        for strip in runs(boxes[:, 0] // max(side, _STRIP_ROWS)):
+            image._expect_windows(hull(boxes[strip]), min(reduce, image.info.levels))
+            parts = list(cover(boxes[strip], side))
+            crops = [items.item._replace(image=Crop(image, region)) for region, _ in parts]
+            for (region, rows), (planes, share) in zip(parts, self._sketches(crops), strict=True):
+                places = cut(planes[0], region, boxes[strip[rows]], image._grid_origin(), reduce)
+                for i, (top, left, bottom, right) in zip(strip[rows], places.tolist(), strict=True):
+                    yield i, planes[:, top:bottom, left:right], share
+
     def _lowest_plane_of(self, item: Input) -> int:
         """In the item's own sample units."""
         return self.lowest_plane + round(
             math.log2(item.scale.grey_level / self.intake.convention.grey_level)
         )
 
-    def _rendering(self, item: Input) -> tuple[Rendering, int]:
+    def _rendering(self, item: Input) -> tuple[Rendering | Composite, int]:
         """What to decode for the item's sketch, and the bytes that getting there took."""
         image, reduce, spent = item.image, self.depth.reduce, 0
         exact_level = min(self.intake.levels, reduce + _THRESHOLDED_LEVELS) + 1

@@ -15,6 +15,7 @@ from jp2sieve.image.encodings import (
 )
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture
+from jp2sieve.image.views import Halved
 
 _FINER = 1.3  # times more bytes than the finest training file had
 
@@ -25,8 +26,14 @@ class Input(NamedTuple):
     scale: Scale
     is_native: bool  # encoded like some of the training images
 
+    @property
+    def is_file(self) -> bool:
+        """Whether the image is all of one codestream, whose packet headers then describe it."""
+        return type(self.image) is Image
+
     def share_of(self, decoded_bytes: int) -> float:
-        return decoded_bytes / max(self.image._codestream.data_bytes, 1)
+        """A crop is taken to have its part of the parent's bytes, and may really have more."""
+        return min(decoded_bytes / max(self.image._codestream.data_bytes, 1), 1.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,14 +53,21 @@ class Intake:
 
     def take(self, image: Image, coding: Coding | None = None) -> Input:
         coding = coding or coding_of(image)
-        return Input(image, coding, self.convention.scale_of(image), self.encodings.covers(coding))
+        is_native = self.encodings.covers(coding) and not isinstance(image, Halved)
+        return Input(image, coding, self.convention.scale_of(image), is_native)
+
+    def in_place(self, image: Image, lowest_plane: int) -> Input | None:
+        """The matched image as it is, unless it would have to be encoded anew."""
+        coding = coding_of(image)
+        if hides_its_picture(coding) or self._shows_more(coding, lowest_plane):
+            return None
+        return self.take(image, coding)
 
     def admit(self, item: Image | Picture, lowest_plane: int) -> Input:
         """The item as a model that reads down to `lowest_plane` should see it."""
-        if isinstance(item, Image):
-            coding = coding_of(item)
-            if not hides_its_picture(coding) and not self._shows_more(coding, lowest_plane):
-                return self.take(item, coding)
+        item = self.encodings.framing.matched(item)
+        if isinstance(item, Image) and (admitted := self.in_place(item, lowest_plane)):
+            return admitted
         pixels, seen = exact_pixels(item), self.encodings.seen[0]
         if pixels.shape[2] == seen.encoding.components + 1 and pixels.shape[2] in (2, 4):
             pixels = pixels[..., :-1]  # alpha
@@ -65,6 +79,8 @@ class Intake:
         if any(s.encoding.lossless for s in seen) or self.encodings.covers(coding):
             return False
         if max(s.stops[2] for s in seen) <= lowest_plane:
+            return False
+        if self.encodings.framing.band_names:  # a copy would have no names, and no such rate
             return False
         return coding.encoding.lossless or coding.rate * _FINER < min(s.rates[0] for s in seen)
 

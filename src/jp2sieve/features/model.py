@@ -22,6 +22,7 @@ from jp2sieve.features.head import (
 from jp2sieve.features.intake import Input, Intake
 from jp2sieve.features.selection import Selection, Settings
 from jp2sieve.features.training_set import COVERED_RATE, N_FOLDS, TrainingSet
+from jp2sieve.features.windows import Windows
 from jp2sieve.image.depth import Depth
 from jp2sieve.parameters import checked_depth
 
@@ -55,6 +56,9 @@ class _HeadFit:
         images: NDArray[np.intp],
     ) -> None:
         self.training, self.metric = training, settings.metric(features, extractor)
+        self.folds = training.folds
+        if extractor.reads_headers:
+            self.folds = training.folds_for_headers(self.metric.points(features))
         rows, n_classes = self._rows(features, images), len(training.classes)
         n_centres = max(min(_CENTRES, _CENTRE_VALUES // len(self.metric.columns)), 5 * n_classes)
         chosen = np.argsort(np.argsort(training.order)[images], kind="stable")[:n_centres]
@@ -69,9 +73,7 @@ class _HeadFit:
         )
 
     def _rows(self, features: Features, images: NDArray[np.intp]) -> Rows:
-        return Rows(
-            self.metric.points(features), self.training.labels[images], self.training.folds[images]
-        )
+        return Rows(self.metric.points(features), self.training.labels[images], self.folds[images])
 
     def rise_in_error(self, features: Features, images: NDArray[np.intp]) -> float:
         """Out of fold, from the first rows to other versions of those images."""
@@ -131,7 +133,8 @@ class WaveletModel:
         features, decoded = self.extractor.describe(items)
         if self.robust_head is None:
             return Scored(self.head.probabilities(features), decoded)
-        is_native = np.array([item.is_native for item in items], bool)
+        alike = [items.item] if isinstance(items, Windows) else items
+        is_native = np.resize(np.array([item.is_native for item in alike], bool), len(items))
         probabilities = np.empty((len(items), self.head.weights.shape[1]))
         probabilities[is_native] = self.head.probabilities(features[is_native])
         probabilities[~is_native] = self.robust_head.probabilities(features[~is_native])

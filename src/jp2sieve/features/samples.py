@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from jp2sieve.errors import EncodingError, UnsupportedError
 from jp2sieve.image.image import Image
+from jp2sieve.image.rendering import render
 from jp2sieve.state import require
 
 _SURVEYED_IMAGES = 256
@@ -31,8 +32,11 @@ def _channel_count(image: Image) -> int:
     return len(image._colour.channels) - (image._colour.space == "CMYK")
 
 
-def _extra_channels(channels: int) -> int:
-    """Beyond grey or RGB."""
+def _extra_channels(image: Image) -> int:
+    """Beyond grey or RGB. Named bands are neither."""
+    channels = _channel_count(image)
+    if len(image.band_names) > 1:
+        return channels
     return channels - (3 if channels >= 3 else 1)
 
 
@@ -52,7 +56,7 @@ def _glimpse(image: Image) -> NDArray[Any]:
         min(y + reach, info.height),
         min(x + reach, info.width),
     )
-    return image.pixels(reduce, region).reshape(-1, _channel_count(image))
+    return render([image._rendering(reduce, region)])[0].pixels.reshape(-1, _channel_count(image))
 
 
 def _is_a_picture(image: Image) -> bool:
@@ -60,7 +64,8 @@ def _is_a_picture(image: Image) -> bool:
     zero, grey_level = _nominal_scale(image)
     if _glimpse(image).max(initial=0) - zero > 255 * grey_level / 4:
         return True
-    corner = image.pixels(0, (0, 0, min(image.info.height, 32), min(image.info.width, 32)))
+    region = 0, 0, min(image.info.height, 32), min(image.info.width, 32)
+    corner = render([image._rendering(0, region)])[0].pixels
     return bits_of(image) == 16 and not ((corner % 257).any() and (corner % 256).any())
 
 
@@ -89,26 +94,31 @@ class Convention:
     grey_level: float
     has_chroma: bool
     bands: int  # channels beyond grey or RGB that carry information
+    has_zeros: bool  # whether any deep sample was seen to be 0, which elsewhere marks no data
 
     @classmethod
     def of(cls, images: Sequence[Image], bits: int) -> Self:
         """`bits` is the depth that most of the images have."""
         counts = {_channel_count(image) for image in images}
         surveyed = images[:: math.ceil(len(images) / _SURVEYED_IMAGES)]
-        bands = _extra_channels(max(counts)) if len(counts) == 1 or max(counts) > 4 else 0
+        widest = max(images, key=_channel_count)
+        bands = _extra_channels(widest) if len(counts) == 1 or max(counts) > 4 else 0
+        has_chroma = max(counts) >= 3 and not widest.band_names
         if bands == 1 and np.ptp(np.concatenate([_glimpse(i)[:, -1] for i in surveyed])) == 0:
             bands = 0  # an opaque alpha channel
         if any(bits_of(image) <= 8 for image in images):
-            return cls(bits, True, 0.0, (2**bits - 1) / 255, max(counts) >= 3, bands)
-        zero, grey_level = measured_scale([_glimpse(image) for image in surveyed])
-        return cls(bits, grey_level == 257 and zero == 0, zero, grey_level, max(counts) >= 3, bands)
+            return cls(bits, True, 0.0, (2**bits - 1) / 255, has_chroma, bands, True)
+        glimpses = [_glimpse(image) for image in surveyed]
+        zero, grey_level = measured_scale(glimpses)
+        is_picture, has_zeros = grey_level == 257 and zero == 0, any(g.min() <= 0 for g in glimpses)
+        return cls(bits, is_picture, zero, grey_level, has_chroma, bands, has_zeros)
 
     def scale_of(self, image: Image) -> Scale:
         """Raises where the image's channels or values cannot be matched with the training set's."""
         bits, channels = bits_of(image), _channel_count(image)
         if bits > 16 or image._colour.dtype.itemsize > 2:
             raise UnsupportedError(image.name, "not supported: features of more than 16 bits")
-        extra = _extra_channels(channels)
+        extra = _extra_channels(image)
         if extra != self.bands and (self.bands or extra > 1):
             due = self.bands + (3 if self.has_chroma else 1)
             raise EncodingError(image.name, f"has {channels} channels, and the model takes {due}")

@@ -1,6 +1,7 @@
 """Labelled images with their folds, and degraded copies of them."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from jp2sieve import runner
 from jp2sieve.estimator import as_sources, encode_labels
 from jp2sieve.features.intake import Input, Intake
+from jp2sieve.features.kinship import clusters, groups_of_crops, overlap_is_common
 from jp2sieve.features.samples import bits_of
 from jp2sieve.image.encoder import encode, pillow_takes
 from jp2sieve.image.encodings import exact_pixels
@@ -35,17 +37,34 @@ class TrainingSet:
         groups: ArrayLike | None,
         random_state: Any,
         n_jobs: int | None,
+        keeps_views: bool = True,
     ) -> None:
         sources = list(as_sources(X))
         self.classes, self.labels = encode_labels(y, len(sources))
-        self.folds = assign_folds(self.labels, groups, N_FOLDS)
+        groups = groups_of_crops(sources, self.labels) if groups is None else groups
+        self.has_groups, self.folds = groups is not None, assign_folds(self.labels, groups, N_FOLDS)
         self.is_testable = is_testable(self.labels, self.folds)
         self.order = balanced_order(self.labels, generator(random_state))
         self.n_jobs = n_jobs
-        images, encodings = training_images(sources, n_jobs)
+        images, encodings = training_images(sources, n_jobs, keeps_views)
         self.intake = Intake.of(images, encodings)
         self.inputs = [self.intake.take(image) for image in images]
         self._copies: list[Input] = []
+
+    @cached_property
+    def has_overlaps(self) -> bool:
+        """Whether the images are overlapping cut-outs, which no groups keep together."""
+        return not self.has_groups and overlap_is_common(self.inputs, self.labels)
+
+    def folds_for_headers(self, points: NDArray[np.float32]) -> NDArray[np.intp]:
+        """Overlapping images have much the same headers, and would vouch for each other.
+
+        Few statistics then suffice to know them again, and say nothing about the next picture. So
+        whole clusters of images that are alike in these `points` are held out together.
+        """
+        if not self.has_overlaps:
+            return self.folds
+        return assign_folds(self.labels, clusters(points, self.labels), N_FOLDS)
 
     def sample(self, most_images: int, most_samples: float, fewest_images: int) -> NDArray[np.intp]:
         """Indices of a class-balanced sample whose size suits the size of the images."""

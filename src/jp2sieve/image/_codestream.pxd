@@ -10,7 +10,7 @@ cdef class Codestream:
     cdef BlockIndex widest_index, section_index
 
     cpdef BlockIndex block_index(self, unsigned reduce)
-    cpdef BlockIndex index_around(self, tuple window)
+    cpdef BlockIndex index_around(self, tuple window, unsigned reduce)
     cdef BlockIndex read_index(self, j2k_rect region, unsigned reduce)
     cdef BlockIndex index_at_hand(self, j2k_rect region, unsigned reduce)
 

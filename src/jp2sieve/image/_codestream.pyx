@@ -156,22 +156,22 @@ cdef class Codestream:
             self.widest_index = result = self.read_index(self.info.area, reduce)
         return result
 
-    cpdef BlockIndex index_around(self, tuple window):
+    cpdef BlockIndex index_around(self, tuple window, unsigned reduce):
         """The packet headers of the whole image or, if that is huge, of rows that hold the window.
 
         They are kept, so that further windows there need not walk the packets again.
         """
         cdef j2k_rect region = to_rect(window), area = self.info.area
-        cdef BlockIndex result = self.index_at_hand(region, 0)
+        cdef BlockIndex result = self.index_at_hand(region, reduce)
         if result is not None:
             return result
         if self.samples <= SECTION_SAMPLES:
-            return self.block_index(0)
+            return self.block_index(reduce)
         rows = SECTION_SAMPLES * (area.y1 - area.y0) // self.samples
         region.x0, region.x1 = area.x0, area.x1
         region.y1 = min(max(region.y1, region.y0 + rows), area.y1)
         self.section_index = None  # or both would be held at once
-        self.section_index = result = self.read_index(region, 0)
+        self.section_index = result = self.read_index(region, reduce)
         return result
 
     cdef BlockIndex read_index(self, j2k_rect region, unsigned reduce):

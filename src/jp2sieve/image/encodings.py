@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 
 from jp2sieve.errors import EncodingError, UnsupportedError
 from jp2sieve.image.encoder import encode, pillow_takes
+from jp2sieve.image.framing import Framing
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture
+from jp2sieve.image.rendering import render
 from jp2sieve.image.slide import Slide
+from jp2sieve.image.views import View, original_of
 from jp2sieve.sources.reading import read_content
 from jp2sieve.state import require
 
@@ -70,8 +73,9 @@ def _colour_of(image: Image) -> str:
 
 
 def coding_of(image: Image) -> Coding:
-    info, codestream = image.info, image._codestream
-    stop = codestream.mean_stop_plane()
+    """A part of an image is coded as all of it is."""
+    image = original_of(image)
+    info, codestream, stop = image.info, image._codestream, image._stop_plane(0)
     encoding = Encoding(
         colour=_colour_of(image),
         components=info.components,
@@ -173,7 +177,9 @@ def encoded_as(name: str, pixels: NDArray[Any], seen: Seen | None = None) -> Ima
 
 def exact_pixels(item: Image | Picture) -> NDArray[Any]:
     """(height, width, channels), with fewer than 8 bits stretched to 8."""
-    pixels = np.atleast_3d(item.pixels())
+    pixels = np.atleast_3d(
+        render([item._rendering(0)])[0].pixels if isinstance(item, Image) else item.pixels()
+    )
     if isinstance(item, Image) and pixels.dtype == np.uint8:
         for c, channel in enumerate(item._colour.channels[: pixels.shape[2]]):
             if channel.depth < 8:
@@ -187,27 +193,28 @@ def hides_its_picture(coding: Coding) -> bool:
     return encoding.lossless and (encoding.colour in ("palette", "wrapped") or encoding.bits < 8)
 
 
+def commonest_first(codings: Iterable[Coding]) -> tuple[Seen, ...]:
+    codings, seen = list(codings), []
+    for encoding, _ in Counter(coding.encoding for coding in codings).most_common():
+        own = [coding for coding in codings if coding.encoding == encoding]
+        seen.append(Seen(encoding, _spread(c.rate for c in own), _spread(c.stop for c in own)))
+    return tuple(seen)
+
+
 @dataclass(frozen=True, slots=True)
 class Encodings:
     """The encodings of a training set, the most common first."""
 
     seen: tuple[Seen, ...]
-
-    @classmethod
-    def of(cls, codings: Iterable[Coding]) -> Self:
-        codings = list(codings)
-        seen = []
-        for encoding, _ in Counter(coding.encoding for coding in codings).most_common():
-            own = [coding for coding in codings if coding.encoding == encoding]
-            seen.append(Seen(encoding, _spread(c.rate for c in own), _spread(c.stop for c in own)))
-        return cls(tuple(seen))
+    framing: Framing
 
     def covers(self, coding: Coding) -> bool:
         return any(seen.covers(coding) for seen in self.seen)
 
     def conform(self, item: Image | Picture) -> Image:
         """The item in one of these encodings: as it is, or re-encoded from exact pixels."""
-        coding = coding_of(item) if isinstance(item, Image) else None
+        item = self.framing.matched(item)
+        coding = coding_of(item) if isinstance(item, Image) and not isinstance(item, View) else None
         if isinstance(item, Image) and coding and self.covers(coding):
             return item
         if coding is None or coding.encoding.lossless:
@@ -240,11 +247,12 @@ class Encodings:
             f"{seen.rates[1]:.1f}:1; train on files like it"
         )
 
-    def to_state(self) -> list[dict[str, Any]]:
-        return [asdict(s) | {"encoding": s.encoding._asdict()} for s in self.seen]
+    def to_state(self) -> dict[str, Any]:
+        seen = [asdict(s) | {"encoding": s.encoding._asdict()} for s in self.seen]
+        return {"seen": seen, "framing": self.framing.to_state()}
 
     @classmethod
-    def from_state(cls, state: list[dict[str, Any]]) -> Self:
+    def from_state(cls, state: dict[str, Any]) -> Self:
         def restore(entry: dict[str, Any]) -> Seen:
             rates, stops = (np.array(entry[key], float).reshape(3) for key in ("rates", "stops"))
             require(np.isfinite([rates, stops]).all(), "rates")
@@ -252,5 +260,5 @@ class Encodings:
                 _stored_encoding(entry["encoding"]), tuple(rates.tolist()), tuple(stops.tolist())
             )
 
-        first, *others = map(restore, state)
-        return cls((first, *others))
+        first, *others = map(restore, state["seen"])
+        return cls((first, *others), Framing.from_state(state["framing"]))

@@ -1,8 +1,8 @@
 """An open JPEG 2000 image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +28,21 @@ from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
 _HL, _LH, _HH = 1, 2, 3
 
 
+class Piece(NamedTuple):
+    """A codestream, the place of its reference grid's origin in an image, and its first channel."""
+
+    codestream: Codestream
+    top: int
+    left: int
+    component: int = 0
+
+
 class Image:
     """An open JPEG 2000 image; see `open`. It needs no closing, and threads may share it."""
+
+    #: Only a `Stack` has these.
+    band_names: tuple[str, ...] = ()
+    nodata: int | None = None
 
     def __init__(self, content: Content, allow_truncated: bool = False) -> None:
         try:
@@ -77,7 +90,7 @@ class Image:
             A half-open part of the image, in full-size pixels. Only what it needs is decoded.
         """
         reduce = whole_number("reduce", reduce, 0, self.info.levels)
-        return render([self._rendering(reduce, region)])[0].pixels
+        return render([self._pixel_job(reduce, region)])[0].pixels
 
     def component(self, index: int, reduce: int = 0) -> NDArray[Any]:
         """Decode one component as coded: after the inverse colour transform and level shift."""
@@ -119,14 +132,49 @@ class Image:
         job = Rendering(self._codestream, self._colour, self._on_grid(region), reduce, stop)
         return picked_from_whole(job) if self._colour.wraps and (reduce or stop) else job
 
+    def _pixel_job(self, reduce: int, region: Sequence[int] | None) -> Rendering | Composite:
+        """For users. Models get whole numbers, from `_rendering`."""
+        return self._rendering(reduce, region)
+
+    def _with_bands(self, names: Sequence[str]) -> "Image":
+        return self
+
+    def _grid_origin(self) -> tuple[int, int]:
+        """Reduced pixels are counted from here."""
+        return self.info.offset
+
+    def _expect_windows(self, region: Window, reduce: int) -> None:
+        """Read the packet headers there once, for the many windows that are about to be decoded."""
+        self._codestream.index_around(self._on_grid(region), reduce)
+
+    def _pieces(self, region: Window) -> Iterator[Piece]:
+        """The codestreams whose packet headers describe the region at full size."""
+        top, left = self.info.offset
+        yield Piece(self._codestream, -top, -left)
+
+    @cached_property
+    def _stop_planes(self) -> dict[int, float]:
+        return {}
+
+    def _stop_plane(self, reduce: int) -> float:
+        """Remembered, as each of an image's windows asks."""
+        if reduce not in self._stop_planes:
+            self._stop_planes[reduce] = self._codestream.mean_stop_plane(reduce)
+        return self._stop_planes[reduce]
+
     def _on_grid(self, region: Sequence[int] | None) -> Window:
         if region is None:
             return self._codestream.area
+        (top, left, bottom, right), (y, x) = self._checked(region), self.info.offset
+        return y + top, x + left, y + bottom, x + right
+
+    def _checked(self, region: Sequence[int] | None) -> Window:
+        if region is None:
+            return 0, 0, self.info.height, self.info.width
         if len(region) != 4:
             raise ValueError(f"region must be (top, left, bottom, right), not {region!r}")
         top = whole_number("the region's top", region[0], 0, self.info.height)
         left = whole_number("the region's left", region[1], 0, self.info.width)
         bottom = whole_number("the region's bottom", region[2], top, self.info.height)
         right = whole_number("the region's right", region[3], left, self.info.width)
-        y, x = self.info.offset
-        return y + top, x + left, y + bottom, x + right
+        return top, left, bottom, right

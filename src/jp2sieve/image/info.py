@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from jp2sieve.image._codestream import Codestream
 from jp2sieve.image.colour import Colour
+from jp2sieve.image.geography import pixel_size_of
 
 PROGRESSIONS = ("LRCP", "RLCP", "RPCL", "PCRL", "CPRL")
 _CLASSIC_STYLES = ("bypass", "reset", "terminate", "causal", "predictable", "segmentation")
@@ -68,5 +69,5 @@ def describe(codestream: Codestream, colour: Colour) -> Info:
         container="jph" if coding["is_jph"] else "jp2" if coding["has_boxes"] else "codestream",
         file_bytes=codestream.content.size,
         truncated=coding["truncated"],
-        pixel_size=codestream.content.declared.pixel_size,
+        pixel_size=codestream.content.declared.pixel_size or pixel_size_of(codestream.content),
     )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jp2sieve.errors import CorruptError, Error, LimitError, UnsupportedError
 from jp2sieve.image.encoder import as_pixels
 from jp2sieve.image.image import Image
-from jp2sieve.image.opening import image_of
+from jp2sieve.image.opening import image_of, is_product, open
 from jp2sieve.runtime import allocating
 from jp2sieve.sources.content import Content
 from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
@@ -101,6 +101,8 @@ def load(source: Source | Picture, allow_truncated: bool = False) -> Image | Pic
         return source
     if isinstance(source, np.ndarray):
         return Picture(name_of(source), source)
+    if is_product(source):
+        return open(source, allow_truncated)
     content = read_item(source)
     if content.tiling is None and format_of(content.read(0, SIGNATURE_BYTES)) in _DECODERS:
         return Picture(content.name, content)

@@ -19,6 +19,7 @@ from jp2sieve.sources.formats import (
 from jp2sieve.sources.items import container_at, container_in
 from jp2sieve.sources.names import is_url, name_of, split_name
 from jp2sieve.sources.reading import read_start
+from jp2sieve.sources.sentinel import is_product
 
 
 def is_hidden(name: str) -> bool:
@@ -86,6 +87,9 @@ def _come_across(path: str, tiles: bool) -> Iterator[str]:
 
 
 def _walk(folder: str, tiles: bool, above: frozenset[str] = frozenset()) -> Iterator[str | Error]:
+    if is_product(folder):
+        yield folder
+        return
     real = folder if is_url(folder) else os.path.realpath(folder)
     if real in above:  # a link back up
         return

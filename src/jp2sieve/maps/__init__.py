@@ -1,0 +1,1 @@
+"""Maps of large images, and the windows that train and follow them."""
