@@ -25,6 +25,7 @@ from jp2sieve.sources.finding import find
 from jp2sieve.volume.integral import IntegralVolume, volumes
 
 if TYPE_CHECKING:
+    from jp2sieve.annotation.annotator import Annotator
     from jp2sieve.cascade.pixel_stage import PixelStage
     from jp2sieve.cascade.sieve import Cascade
     from jp2sieve.features.estimators import WaveletClassifier, WaveletFeatures
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 __all__ = [
     "FULL",
     "HEADERS",
+    "Annotator",
     "Cascade",
     "CorruptError",
     "Depth",
@@ -70,6 +72,7 @@ __all__ = [
 
 # These need scikit-learn, which takes a second to import.
 _ON_FIRST_USE = {
+    "Annotator": "annotation.annotator",
     "Cascade": "cascade.sieve",
     "SubwindowTrees": "trees.classifier",
     "PixelStage": "cascade.pixel_stage",

@@ -1,5 +1,6 @@
 """Checks of estimators' parameters, made in `fit`."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -14,6 +15,12 @@ def share(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}")
     return float(value)
+
+
+def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return str(value)
 
 
 def checked_depth(value: Any) -> Depth:

@@ -29,6 +29,13 @@ FORMAT = "jp2sieve-model"
 FORMAT_VERSION = 1
 
 _MODULES = {
+    "Annotator": "annotation.annotator",
+    "PaperAnnotator": "annotation.paper",
+    "ColourHistogram": "annotation.transformers",
+    "ContourStructure": "annotation.transformers",
+    "LabelElimination": "annotation.elimination",
+    "OneVsRestLDA": "annotation.discriminant",
+    "RetrievalRank": "annotation.ranks",
     "Cascade": "cascade.sieve",
     "PaperCascade": "cascade.paper",
     "SubwindowTrees": "trees.classifier",
@@ -113,7 +120,8 @@ class _Unpacker:
             dtype = np.dtype(value["class_type"])
             require(dtype.kind in "biufOU" and dtype.itemsize <= 8, "class type")
             model.classes_ = np.array(value["classes"], dtype)
-            require(model.classes_.ndim == 1 and len(model.classes_) > 1, "classes")
+            fewest = 1 if model.__sklearn_tags__().target_tags.multi_output else 2
+            require(model.classes_.ndim == 1 and len(model.classes_) >= fewest, "classes")
         model._from_state(value["state"])
         return model
 

@@ -22,7 +22,7 @@ Features: TypeAlias = NDArray[np.float32]
 
 # Points have whole coordinates and a bounded length, so that float32 holds their products exactly:
 # no result then depends on the batch size, or on how BLAS orders its sums.
-_UNIT_DISTANCE = 1000
+UNIT_DISTANCE = 1000
 _LONGEST_POINT = 3900
 _BATCH_ROWS = 2048
 _JITTER = 1e-3
@@ -61,7 +61,7 @@ class Metric:
             )
         columns = np.flatnonzero(scale) if scale.any() else np.arange(1)
         mean = features.mean(axis=0, dtype=np.float64)[columns]
-        scale = _UNIT_DISTANCE * scale[columns]
+        scale = UNIT_DISTANCE * scale[columns]
         return cls(columns.astype(np.int32), mean.astype(np.float32), scale.astype(np.float32))
 
     def points(self, features: Features) -> Features:
@@ -86,7 +86,7 @@ class Centres:
         distances *= -2
         distances += self._squares
         distances += np.einsum("ij,ij->i", points, points)[:, None]
-        distances *= -self.gamma / _UNIT_DISTANCE**2
+        distances *= -self.gamma / UNIT_DISTANCE**2
         return np.exp(distances, out=distances)
 
 
