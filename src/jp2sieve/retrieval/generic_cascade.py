@@ -123,7 +123,7 @@ class GenericCascade:
     def _thresholds(self, positives: Floats, negatives: Floats, max_cost: float) -> Floats:
         """The most recall under the ceiling. The last stage only ranks."""
         goal = Goal(0.0, 0.0, max_cost, self.costs)
-        scores = np.hstack([positives, negatives]) + _ANY_SCORE
+        scores = np.hstack([positives, negatives], dtype=np.float64) + _ANY_SCORE
         truth = np.arange(scores.shape[1]) < positives.shape[1]
         knobs = list(map(_knob, positives[:-1], negatives[:-1]))
 
