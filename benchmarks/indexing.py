@@ -49,7 +49,11 @@ def speeds(data, count):
                 "decode": partial(decode_with_openjpeg, files[:: count // DECODED]),
             }
         )
-    ours, hashing, decoding = times["ours"] / count, times["hash"] / count, times["decode"] / DECODED
+    ours, hashing, decoding = (
+        times["ours"] / count,
+        times["hash"] / count,
+        times["decode"] / DECODED,
+    )
     return [data.name, f"{1000 * ours:.2f}", f"{decoding / ours:.0f}x", f"{hashing / ours:.1f}x"]
 
 

@@ -86,7 +86,15 @@ def compare(path, everything, queries):
     size = path.stat().st_size / len(everything.squares)
     print_table(
         ["recall@10", "query, ms", "NumPy, ms", "ratio", "first query, s", "file, bytes an image"],
-        [[f"{recall:.3f}", *each, f"{times['exact'] / times['ours']:.0f}x", f"{opening:.2f}", f"{size:.0f}"]],
+        [
+            [
+                f"{recall:.3f}",
+                *each,
+                f"{times['exact'] / times['ours']:.0f}x",
+                f"{opening:.2f}",
+                f"{size:.0f}",
+            ]
+        ],
     )
 
 

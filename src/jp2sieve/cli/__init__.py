@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import jp2sieve
-from jp2sieve.cli import classify, convert, demo, inspect, train
+from jp2sieve.cli import classify, convert, demo, duplicates, inspect, search, survey, train
 from jp2sieve.cli.output import complain
 
 app = typer.Typer(
@@ -26,6 +26,10 @@ for command in (
     train.train,
     classify.classify,
     classify.evaluate,
+    search.index,
+    search.similar,
+    duplicates.duplicates,
+    survey.survey,
 ):
     app.command()(command)
 

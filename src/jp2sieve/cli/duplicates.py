@@ -2,9 +2,20 @@
 
 import numpy as np
 
-from jp2sieve.cli.options import AsJson, Jobs, Paths, Report, Table, images_under
+from jp2sieve.cli.options import (
+    AsJson,
+    Jobs,
+    Paths,
+    Report,
+    Scheduler,
+    Table,
+    Tiles,
+    images_under,
+    on_cluster,
+)
 from jp2sieve.cli.output import Failures, check_target, progress, table, with_sources
 from jp2sieve.errors import Error
+from jp2sieve.sources.counting import count
 
 
 def duplicates(
@@ -12,23 +23,26 @@ def duplicates(
     output: Table = None,
     as_json: AsJson = False,
     report: Report = None,
+    tiles: Tiles = False,
     jobs: Jobs = -1,
+    scheduler: Scheduler = None,
 ) -> None:
     """Group the copies and rescans of each picture. Images without any get no row."""
-    from jp2sieve.retrieval.by_descriptor import described
-    from jp2sieve.retrieval.descriptor import from_bytes
+    from jp2sieve.retrieval.descriptor import described, from_bytes
     from jp2sieve.retrieval.duplicates import Grouper, once_each
 
     check_target(output)
     check_target(report, output)
     names, rows, errors = [], bytearray(), []
-    results = with_sources(once_each(images_under(paths)), lambda each: described(each, jobs))
-    for source, result in progress(results, "described", output):
-        if isinstance(result, Error):
-            errors.append(result)
-        else:
-            names.append(source)
-            rows += result
+    with on_cluster(scheduler, jobs) as n_jobs:
+        sources = once_each(images_under(paths, tiles))
+        results = with_sources(sources, lambda each: described(each, n_jobs))
+        for source, result in progress(results, "described", output, lambda: count(paths, tiles)):
+            if isinstance(result, Error):
+                errors.append(result)
+            else:
+                names.append(source)
+                rows += result
     grouper, failures = Grouper(names, jobs), Failures()
     groups = grouper.groups(from_bytes(rows), np.arange(len(names)))
     with table(output, ["source", "group", "agreement", "error"], as_json) as write:

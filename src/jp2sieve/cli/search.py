@@ -10,8 +10,20 @@ import typer
 
 import jp2sieve as js
 from jp2sieve import runner
-from jp2sieve.cli.options import AsJson, Jobs, Paths, Report, Seed, Table, images_under
+from jp2sieve.cli.options import (
+    AsJson,
+    Jobs,
+    Paths,
+    Report,
+    Scheduler,
+    Seed,
+    Table,
+    Tiles,
+    images_under,
+    on_cluster,
+)
 from jp2sieve.cli.output import Failures, check_target, complain, progress, table, with_sources
+from jp2sieve.sources.counting import count as count_images
 
 if TYPE_CHECKING:
     from jp2sieve.report.sheet import Sheet
@@ -46,7 +58,9 @@ def index(
     as_json: AsJson = False,
     report: Report = None,
     seed: Seed = 0,
+    tiles: Tiles = False,
     jobs: Jobs = -1,
+    scheduler: Scheduler = None,
 ) -> None:
     """Add images to an index, or bring it up to date. Writes a row for each."""
     if index_file is None:
@@ -59,11 +73,16 @@ def index(
         model = js.Index.open(index_file)
     else:
         model = js.Index(str(method or SearchMethod.DESCRIPTOR), index_file)
-    model.set_params(n_jobs=jobs, random_state=seed)
     failures, counts, sheet = Failures(), Counter[str](), report and _new_sheet("Indexed")
-    results = with_sources(images_under(paths), model.update)  # type: ignore[arg-type]
-    with table(None, ["source", "status", "error"], as_json) as write:
-        for source, result in progress(results, "indexed", None):
+    with (
+        on_cluster(scheduler, jobs) as n_jobs,
+        table(None, ["source", "status", "error"], as_json) as write,
+    ):
+        model.set_params(n_jobs=n_jobs, random_state=seed)
+        results = with_sources(images_under(paths, tiles), model.update)  # type: ignore[arg-type]
+        for source, result in progress(
+            results, "indexed", None, lambda: count_images(paths, tiles)
+        ):
             if isinstance(result, js.Error):
                 write(source, "failed", result.cause)
                 failures.note(result)

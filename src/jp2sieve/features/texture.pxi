@@ -258,7 +258,7 @@ cdef float* describe_level(Plane plane, Py_ssize_t enough, float* out) noexcept 
     return out + RINGS
 
 
-cdef float* describe_texture(Pyramid* pyramid, Plane luma, float* out) noexcept nogil:
+cdef inline float* describe_texture(Pyramid* pyramid, Plane luma, float* out) noexcept nogil:
     cdef int level
     for level in range(TEXTURE_LEVELS):
         out = describe_level(climb(pyramid, luma, level), LEVEL_SAMPLES << (level > 0), out)

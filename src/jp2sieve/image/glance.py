@@ -94,6 +94,8 @@ def as_pillow(glance: Glance) -> Any:
 
 def resized(glance: Glance, height: int, width: int) -> Glance:
     """Through a triangle filter as wide as the reduction."""
+    if glance.shape[:2] == (height, width):
+        return np.ascontiguousarray(glance)
     import PIL.Image
 
     picture = as_pillow(glance).resize((width, height), PIL.Image.Resampling.BILINEAR, None, 4)

@@ -29,16 +29,15 @@ cdef enum:
     LEVEL_VALUES = PATTERN_BINS + SHAPE_BINS + EDGE_STRENGTHS + HARMONICS + RINGS
 
 #: The runs of values that `describe` writes.
-RUNS = {"colour": COLOUR_BINS, "contrast": CONTRAST_BINS, "edges": EDGE_BINS} | {
-    f"{name}{level}": count
-    for level in range(TEXTURE_LEVELS)
-    for name, count in [
-        ("patterns", PATTERN_BINS),
-        ("shapes", SHAPE_BINS),
-        ("slopes", EDGE_STRENGTHS),
-        ("alignment", HARMONICS),
-        ("depth", RINGS),
-    ]
+RUNS = {
+    "colour": COLOUR_BINS,
+    "contrast": CONTRAST_BINS,
+    "edges": EDGE_BINS,
+    "patterns": PATTERN_BINS,
+    "shapes": SHAPE_BINS,
+    "slopes": EDGE_STRENGTHS,
+    "alignment": HARMONICS,
+    "depth": RINGS,
 }
 
 cdef float[4 * 255 + 1] LOG_OF_SUM = [log(s / 4.0 + DARK) for s in range(4 * 255 + 1)]
@@ -190,7 +189,8 @@ cdef vectorised describe_pixels(
     cdef float level = <float>log(brightness / (UNIT * total) + DARK)
     for y in range(1, c.height - 1):
         count_row(c, y, across, centrality(y, c.height), level, out)
-    describe_texture(pyramid, grey, out + COLOUR_BINS + CONTRAST_BINS + EDGE_BINS)
+    out += COLOUR_BINS + CONTRAST_BINS + EDGE_BINS
+    describe_level(climb(pyramid, grey, 0), LEVEL_SAMPLES, out)
 
 
 def describe(const uint8_t[:, :, ::1] pixels):
@@ -198,19 +198,17 @@ def describe(const uint8_t[:, :, ::1] pixels):
     cdef Py_ssize_t height = pixels.shape[0], width = pixels.shape[1], count = height * width, p
     if not (3 <= height <= LONGEST and 3 <= width <= LONGEST and pixels.shape[2] in (1, 3)):
         raise ValueError(f"cannot describe {height} x {width} x {pixels.shape[2]} pixels")
-    values = np.zeros(
-        COLOUR_BINS + CONTRAST_BINS + EDGE_BINS + TEXTURE_LEVELS * LEVEL_VALUES, np.float32
-    )
+    values = np.zeros(COLOUR_BINS + CONTRAST_BINS + EDGE_BINS + LEVEL_VALUES, np.float32)
     planes = np.empty((6, height, width), np.float32)
     cdef float[::1] out = values
     cdef float[:, :, ::1] floats = planes
-    cdef int16_t[:, ::1] words = np.empty((4, level_room(height, width)), np.int16)
+    cdef int16_t[:, ::1] words = np.zeros((3, level_room(height, width)), np.int16)
     cdef Channels channels
     channels.height, channels.width = height, width
     for p in range(3):
         channels.planes[p], channels.surroundings[p] = &floats[p, 0, 0], &floats[3 + p, 0, 0]
     cdef Pyramid pyramid
-    pyramid.rooms[0], pyramid.rooms[1], pyramid.line = &words[1, 0], &words[2, 0], &words[3, 0]
+    pyramid.rooms[0], pyramid.line = &words[1, 0], &words[2, 0]
     cdef Plane grey = Plane(&words[0, 0], width, height, width)
     with nogil:
         describe_pixels(&pixels[0, 0, 0], pixels.shape[2], &channels, grey, &pyramid, &out[0])

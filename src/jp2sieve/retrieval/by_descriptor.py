@@ -7,14 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jp2sieve import runner
-from jp2sieve.errors import Error
-from jp2sieve.estimator import over_images
 from jp2sieve.image.glance import Region
-from jp2sieve.image.image import Image
-from jp2sieve.image.pictures import Picture, Source, load
+from jp2sieve.image.pictures import Source, load
 from jp2sieve.retrieval import neighbours
 from jp2sieve.retrieval.collection import Collection
-from jp2sieve.retrieval.descriptor import Descriptors, Vectors, appearances, describe, from_bytes
+from jp2sieve.retrieval.descriptor import (
+    Descriptors,
+    Vectors,
+    appearances,
+    describe,
+    described,
+    from_bytes,
+)
 from jp2sieve.retrieval.neighbours import Neighbours, Shortlister, nearest
 from jp2sieve.retrieval.store import Numbers
 
@@ -25,15 +29,7 @@ _QUERIES_AT_ONCE = 256
 _SHORTLIST, _CELLS = 48, 12
 _UNLISTED = 4096  # images that may be searched exactly beside the shortlister's
 _OUTGROWN = 4  # times the size that the shortlister was trained for
-_REPULSION = 1.0
-
-
-def described(sources: Iterable[Source | Error], n_jobs: int | None) -> Iterator[bytes | Error]:
-    return over_images(sources, _described, n_jobs)  # type: ignore[arg-type]
-
-
-def _described(items: list[Image | Picture]) -> list[bytes]:
-    return [row.tobytes() for row in describe(items)]
+_REPULSION = 2  # the power of the ratio between the distances to the two kinds of example
 
 
 def _of_queries(queries: Sequence[Source], regions: Sequence[Region], n_jobs: Any) -> Descriptors:

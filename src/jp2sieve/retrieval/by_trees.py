@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from jp2sieve import runner
 from jp2sieve.errors import Error
-from jp2sieve.estimator import over_images
+from jp2sieve.image.batches import over_sources
 from jp2sieve.image.glance import Region
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source, load, weigh
@@ -44,7 +44,7 @@ class TreeSearch:
 
     @staticmethod
     def examine(sources: Iterable[Source], n_jobs: int | None) -> Iterator[bytes | Error]:
-        return over_images(sources, lambda items: [b""] * len(items), n_jobs)
+        return over_sources(sources, lambda items: [b""] * len(items), n_jobs)
 
     def _sources(self, numbers: Numbers) -> Iterator[tuple[int, Source]]:
         for number, entry in self.store.entries(numbers):

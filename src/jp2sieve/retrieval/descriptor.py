@@ -6,12 +6,14 @@ copies and rescans share. Indexes store descriptors, so a change here is a new f
 
 import functools
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple, Self, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jp2sieve.errors import Error
+from jp2sieve.image.batches import over_sources
 from jp2sieve.image.glance import Glance, Region, glances, resized, shape_with_area
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture
@@ -26,7 +28,7 @@ _UNIT = 255
 _MOST_OBLONG = 4
 # Weights in the squared distance.
 _HISTOGRAMS = {"colour": 0.5, "contrast": 1.0, "edges": 1.0}
-_TEXTURES = {"shapes0": 0.3, "alignment0": 0.1, "depth0": 0.01}
+_TEXTURES = {"shapes": 0.3, "alignment": 0.1, "depth": 0.01}
 _BRIGHTNESS_WEIGHT = 0.05
 _BLACK = 2.9  # just under its log brightness
 _LOWEST_DEPTH = -2.5  # the logarithm of a flat picture's contrast
@@ -94,7 +96,7 @@ def of_glances(pictures: Sequence[Glance]) -> Descriptors:
         levels.append(brightness.mean(keepdims=True)[0])
         products.append(_products(brightness - levels[-1]))
     values = np.array(rows)
-    values[:, _PLACES["depth0"]] -= _LOWEST_DEPTH
+    values[:, _PLACES["depth"]] -= _LOWEST_DEPTH
     parts = []
     for name, weight in _HISTOGRAMS.items():
         # Cube roots let small parts of a picture count.
@@ -112,6 +114,15 @@ def describe(
     items: Sequence[Image | Picture], regions: Sequence[Region] | None = None
 ) -> Descriptors:
     return of_glances(glances(items, SIDE, regions))
+
+
+def _as_bytes(items: list[Image | Picture]) -> list[bytes]:
+    return [row.tobytes() for row in describe(items)]
+
+
+def described(sources: Iterable[Any], n_jobs: int | None) -> Iterator[bytes | Error]:
+    """The descriptor or the error of each source, in order."""
+    return over_sources(sources, _as_bytes, n_jobs)
 
 
 def from_bytes(rows: bytes | bytearray) -> Descriptors:

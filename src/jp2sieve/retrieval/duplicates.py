@@ -11,14 +11,13 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from jp2sieve import runner
 from jp2sieve.errors import Error
-from jp2sieve.estimator import as_sources
 from jp2sieve.image.glance import Glance, glances, resized, shape_with_area
 from jp2sieve.image.pictures import Source, load
 from jp2sieve.retrieval import matching, neighbours
-from jp2sieve.retrieval.by_descriptor import described
 from jp2sieve.retrieval.descriptor import (
     SIZE,
     Descriptors,
+    described,
     fingerprints,
     from_bytes,
     unit_fingerprints,
@@ -172,7 +171,7 @@ def duplicates(X: Iterable[Source], n_jobs: int | None = None) -> list[list[int]
     Copies may differ in format, rate, size and tone, and be shifted or slightly skewed, as rescans
     are. Pages that only share a layout are no duplicates.
     """
-    sources = list(as_sources(X))
+    sources = list(runner.as_iterable(X))
     rows = b"".join(runner.raising(described(sources, n_jobs)))
     grouper = Grouper(sources, n_jobs)
     groups = grouper.groups(from_bytes(rows), np.arange(len(sources)))

@@ -151,7 +151,8 @@ class GenericCascade:
             [
                 trees.scores(queries, probe, probe.leaves.shape[1] // _PER_RUN)
                 for trees, queries, probe in zip(self.stages, stages, self.negatives, strict=True)
-            ]
+            ],
+            np.float64,
         )
         thresholds = [
             self._thresholds(own, negatives[..., q], max_cost) for q, own in enumerate(positives)

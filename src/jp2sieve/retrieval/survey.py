@@ -4,7 +4,6 @@ import heapq
 import os
 import zlib
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +11,13 @@ from numpy.typing import NDArray
 
 from jp2sieve import runner
 from jp2sieve.errors import Error
-from jp2sieve.estimator import as_sources, over_images
+from jp2sieve.image.batches import over_sources
 from jp2sieve.image.encodings import coding_of
 from jp2sieve.image.glance import glances
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source
 from jp2sieve.retrieval import blankness, descriptor
-from jp2sieve.retrieval.by_descriptor import described
-from jp2sieve.retrieval.descriptor import Vectors
+from jp2sieve.retrieval.descriptor import Vectors, described
 from jp2sieve.retrieval.updating import path_of
 from jp2sieve.sources.content import Content
 from jp2sieve.sources.formats import JPEG_2000, SIGNATURE_BYTES, format_of
@@ -94,18 +92,15 @@ class Surveyor:
         good = (source for source in sources if not isinstance(source, Error))
         chosen = [source for _, source in sorted(heapq.nsmallest(_SAMPLE, enumerate(good), draw))]
         rows = b"".join(row for row in described(chosen, n_jobs) if not isinstance(row, Error))
-        self.n_jobs, self._sample = n_jobs, descriptor.from_bytes(rows)
-        sample = Vectors.of(self._sample)
-        self._typical = max(float(np.median([*_apartness(sample, sample)] or 0)), _LEAST_TYPICAL)
-
-    @cached_property
-    def _vectors(self) -> Vectors:
-        return Vectors.of(self._sample)
+        self.n_jobs, self.checksum = n_jobs, zlib.crc32(rows)
+        self._sample = Vectors.of(descriptor.from_bytes(rows))
+        own = _apartness(self._sample, self._sample)
+        self._typical = float(np.median(own)) if len(own) > 1 else 1.0
 
     def _rows(self, items: list[Image | Picture]) -> list[Row]:
         decoded = [i if isinstance(i, Image) else Picture(i.name, i.pixels()) for i in items]
         pictures = glances(decoded, descriptor.SIDE)
-        outliers = _apartness(Vectors.of(descriptor.of_glances(pictures)), self._vectors)
+        outliers = _apartness(Vectors.of(descriptor.of_glances(pictures)), self._sample)
         rows = []
         for item, shown, picture, apart in zip(items, decoded, pictures, outliers, strict=True):
             page = blankness.look_over(picture)
@@ -120,10 +115,10 @@ class Surveyor:
         return rows
 
     def rows(self, sources: Iterable[Any]) -> Iterator[Row | Error]:
-        return over_images(sources, self._rows, self.n_jobs)
+        return over_sources(sources, self._rows, self.n_jobs)
 
 
 def survey(X: Iterable[Source], n_jobs: int | None = None) -> list[Row]:
     """A named tuple for each image: its encoding, ink share, blank score and outlier score."""
-    sources = list(as_sources(X))
+    sources = list(runner.as_iterable(X))
     return list(runner.raising(Surveyor(sources, n_jobs).rows(sources)))

@@ -76,13 +76,11 @@ class Updater:
         """If a new file is an old one whose folder is gone, rename all that lay in that folder."""
         for old in self.store.with_stamp(task.stamp, _SAME_STAMPS):
             before, after = (Path(self.collection.usable_name(e.name)) for e in (old, task))
-            if not is_local(old.name) or before.name != after.name:
+            if not is_local(old.name) or before.name != after.name or exists(str(before.parent)):
                 continue
-            while before.name and before.name == after.name:
+            while before.name == after.name and not exists(str(before.parent)):
                 before, after = before.parent, after.parent
             was, now = (os.path.join(folder, "") for folder in (before, after))  # noqa: PTH118
-            if exists(was):
-                continue
             if next(self.examine([task.source])) == old.descriptor:
                 stored = self.collection.stored_name
                 moved = [
