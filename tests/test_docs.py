@@ -14,7 +14,7 @@ from jp2sieve.cli import main
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/search.md"])
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for kind, folder in enumerate(
@@ -30,4 +30,5 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
             main()
         assert stop.value.code == 0, line
     exec("".join(re.findall(r"(?s)```python\n(.*?)```", text)), {})
-    assert "Trained on 24 images" in capsys.readouterr().out
+    out = capsys.readouterr().out
+    assert ("[[0, 8]]" if page == "docs/search.md" else "Trained on 24 images") in out

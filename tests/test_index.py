@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+import zipfile
 from contextlib import closing
 
 import imagecodecs
@@ -158,6 +159,19 @@ def test_a_second_run_reads_only_what_changed(paths, tmp_path):
     assert paths[2] not in index.sources_.values()
     os.remove(paths[3])  # noqa: PTH107
     assert (index.prune(tmp_path / "other"), index.prune(tmp_path / "images")) == (0, 1)
+
+
+def test_members_of_a_container_come_and_go(tmp_path):
+    index = js.Index(path=tmp_path / "index")
+    for kept in ([0, 1], [1, 2, 3]):
+        with zipfile.ZipFile(tmp_path / "book.zip", "w") as book:
+            for i in kept:
+                book.writestr(f"pages/{i}.jp2", FILES[i])
+        names = js.find(tmp_path / "book.zip")
+        index.add(names).prune(tmp_path / "book.zip")
+        assert (
+            list(index.sources_.values()) == names == first_names(index, [FILES[i] for i in kept])
+        )
 
 
 def test_indices_are_places_in_what_fit_was_given(paths, tmp_path):

@@ -1,5 +1,6 @@
 """`index` and `similar`."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from enum import StrEnum
@@ -69,10 +70,10 @@ def index(
         index_file = Path(paths[0], INDEX_NAME)
     check_target(index_file)
     check_target(report, index_file)
-    if method is None and index_file.exists() and index_file.stat().st_size:
-        model = js.Index.open(index_file)
-    else:
-        model = js.Index(str(method or SearchMethod.DESCRIPTOR), index_file)
+    model = js.Index(str(method or SearchMethod.DESCRIPTOR), index_file)
+    if method is None:
+        with contextlib.suppress(js.MissingFileError):
+            model = js.Index.open(index_file)
     failures, counts, sheet = Failures(), Counter[str](), report and _new_sheet("Indexed")
     with (
         on_cluster(scheduler, jobs) as n_jobs,
@@ -92,9 +93,9 @@ def index(
             if sheet:
                 sheet.sample(result.capitalize(), source)
     # A folder that shows no image at all may be a drive that is not mounted.
-    folders = [path for path in paths if Path(path).is_dir()] * bool(counts)
-    if prune or folders:
-        counts["removed"] = model.prune(*[] if prune else folders)
+    searched = [path for path in paths if not isinstance(next(images_under([path])), js.Error)]
+    if prune or searched:
+        counts["removed"] = model.prune(*[] if prune else searched)
     summary = ", ".join(f"{count:,} {action}" for action, count in counts.items() if count)
     complain(f"{index_file}: {summary or 'no change'}")
     if sheet and report:

@@ -28,7 +28,7 @@ from jp2sieve.sources.names import is_url
 _CANDIDATES = 8
 _LEAST_CORRELATION = 0.45
 _MOST_MISSES = 3  # of an image's candidates; pages of one form all have similar fingerprints
-_ROWS = 1024
+_ROWS, _TABLE = 1024, 1 << 23  # at once
 _CELLS = 48
 _KEPT_PICTURES = 256
 
@@ -44,17 +44,18 @@ Pair = tuple[int, int]
 def _close_pairs(descriptors: Descriptors) -> Iterator[tuple[NDArray[Any], ...]]:
     """Blocks of (images, others, correlations), with every pair that correlates enough."""
     count = len(descriptors)
-    starts = range(0, count, _ROWS)
     if count <= neighbours.LARGE or not neighbours.has_faiss():
         vectors = unit_fingerprints(descriptors)
-        for start in starts:
-            table = vectors[start : start + _ROWS] @ vectors.T
+        step = _TABLE // count + 1
+        for start in range(0, count, step):
+            table = vectors[start : start + step] @ vectors.T
             np.fill_diagonal(table[:, start:], -1)
             rows = np.flatnonzero(table.max(axis=1) >= _LEAST_CORRELATION)
             best = np.argpartition(-table[rows], min(_CANDIDATES, count - 1), axis=1)
             best = best[:, :_CANDIDATES]
             yield start + rows, best, table[rows[:, None], best]
         return
+    starts = range(0, count, _ROWS)
     sample = fingerprints(descriptors[Shortlister.training_sample(count)])
     shortlister = Shortlister.train(sample, count)
     for start in starts:

@@ -20,10 +20,10 @@ from jp2sieve.image.pictures import Source
 from jp2sieve.parameters import generator, share
 from jp2sieve.retrieval.by_descriptor import DescriptorSearch
 from jp2sieve.retrieval.by_trees import Explained, TreeSearch
-from jp2sieve.retrieval.collection import Collection, exists, is_local
+from jp2sieve.retrieval.collection import Collection
 from jp2sieve.retrieval.neighbours import Neighbours
 from jp2sieve.retrieval.store import Store
-from jp2sieve.retrieval.updating import Update, Updater, path_of
+from jp2sieve.retrieval.updating import Update, Updater, is_gone, path_of
 from jp2sieve.sources.names import name_of
 from jp2sieve.volume.integral import as_windows
 from jp2sieve.writing import replacing
@@ -95,9 +95,9 @@ class Index(ImageEstimator):
     @classmethod
     def open(cls, path: str | os.PathLike[str], **parameters: Any) -> Self:
         """An index that exists, of whichever method it has."""
-        if not Path(path).is_file() or not Path(path).stat().st_size:
+        if not Path(path).is_file():
             raise MissingFileError(os.fspath(path), "no such index")
-        return cls(Store(os.fspath(path), "").setting("method"), path, **parameters)
+        return cls(Store(os.fspath(path), None).setting("method"), path, **parameters)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_search") if self.path is None else Path(self.path).is_file()
@@ -205,13 +205,17 @@ class Index(ImageEstimator):
         collection.remove(np.array(numbers, np.int64))
         return self
 
-    def prune(self, *folders: str | os.PathLike[str]) -> int:
-        """Remove the local files that are gone from these folders, or any. Returns how many."""
-        within = tuple(os.path.join(os.path.abspath(f), "") for f in folders)  # noqa: PTH100, PTH118
+    def prune(self, *paths: str | os.PathLike[str]) -> int:
+        """Remove the local images that are gone, and return how many.
+
+        With `paths`, only those that were in these folders or containers.
+        """
+        whole = [os.path.abspath(path) for path in paths]  # noqa: PTH100
+        within = tuple(path.rstrip(os.sep) + mark for path in whole for mark in (os.sep, "#"))
         gone = [
             number
-            for number, (name, *_) in self.sources_.entries()
-            if is_local(name) and name.startswith(within or "") and not exists(name)
+            for number, entry in self.sources_.entries()
+            if entry.name.startswith(within or "") and is_gone(entry)
         ]
         if gone:
             self.sources_.remove(np.array(gone, np.int64))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jp2sieve.errors import CorruptError, Error, ReadError, UnsupportedError
+from jp2sieve.errors import CorruptError, Error, MissingFileError, ReadError, UnsupportedError
 from jp2sieve.retrieval.descriptor import SIZE, Descriptors
 
 FORMAT_VERSION = 1
@@ -56,8 +56,8 @@ def _decoded(name: bytes) -> str:
 class Store:
     """Images keep their numbers for good. `revision` counts the changes."""
 
-    def __init__(self, path: str | None, method: str, contents: bytes | None = None) -> None:
-        """A missing or empty file becomes an index of the method."""
+    def __init__(self, path: str | None, method: str | None, contents: bytes | None = None) -> None:
+        """A missing or empty file becomes an index of the method, if one is given."""
         self.name = path or IN_MEMORY
         self._lock = threading.RLock()
         with self._guarded():
@@ -71,6 +71,8 @@ class Store:
                 self._connection.deserialize(contents)
             self._connection.execute("PRAGMA trusted_schema = OFF")
         if self._is_new():
+            if method is None:
+                raise MissingFileError(self.name, "no such index")
             self._create(method)
         self._check_format()
 

@@ -9,12 +9,14 @@ from itertools import compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jp2sieve import runner
-from jp2sieve.errors import Error
+from jp2sieve.errors import Error, MissingFileError
 from jp2sieve.image.pictures import Source
 from jp2sieve.retrieval.collection import Collection, exists, is_local
 from jp2sieve.retrieval.store import Entry
-from jp2sieve.sources.items import stamp_of
+from jp2sieve.sources.items import read_item, stamp_of
 from jp2sieve.sources.names import name_of
 
 Examine = Callable[[Iterable[Source]], Iterator[bytes | Error]]
@@ -47,6 +49,16 @@ class _Read(NamedTuple):
 def path_of(source: Source) -> str | None:
     """The name by which a source can be opened again."""
     return name_of(source) if isinstance(source, str | os.PathLike) else None
+
+
+def is_gone(entry: Entry) -> bool:
+    """Only a local file that is missing counts, not one that cannot be reached just now."""
+    if not is_local(entry.name):
+        return False
+    stamp = runner.attempt(stamp_of, entry.name)
+    if isinstance(stamp, str) and stamp != entry.stamp:  # a container may have lost the member
+        return isinstance(runner.attempt(read_item, entry.name), MissingFileError)
+    return isinstance(stamp, MissingFileError)
 
 
 class Updater:
@@ -125,7 +137,7 @@ class Updater:
             elif isinstance(result := next(examined), Error):
                 waiting.append(result)
                 if row:  # what is stored no longer describes the file
-                    self.store.delete([row[0]])
+                    self.collection.remove(np.array([row[0]]))
             else:
                 name = task.name or self.name_in_memory(task.source, result)
                 if not task.name and not result:
