@@ -142,9 +142,14 @@ def opj_encode(pixels, *options, bits=None, suffix=".j2k"):
     count, height, width = planes.shape
     sign = "s" if pixels.dtype.kind == "i" else "u"
     layout = f"{width},{height},{count},{bits or 8 * pixels.itemsize},{sign}"
+    raw = planes.astype(pixels.dtype.newbyteorder("<")).tobytes()
+    return opj_encode_raw(raw, "-F", layout, *options, suffix=suffix)
+
+
+def opj_encode_raw(raw, *options, suffix=".j2k"):
     with tempfile.TemporaryDirectory() as name:
         source, target = Path(name, "in.rawl"), Path(name, "out" + suffix)
-        source.write_bytes(planes.astype(pixels.dtype.newbyteorder("<")).tobytes())
-        command = ["opj_compress", "-i", source, "-o", target, "-F", layout, *map(str, options)]
+        source.write_bytes(raw)
+        command = ["opj_compress", "-i", source, "-o", target, *map(str, options)]
         subprocess.run(command, check=True, capture_output=True)
         return target.read_bytes()

@@ -20,6 +20,7 @@ import jp2sieve as js
 from jp2sieve.cli.resume import resumable
 from jp2sieve.sources import listing
 from jp2sieve.sources.counting import count
+from jp2sieve.sources.labels import read_examples
 
 PICTURES, KINDS = textures([0, 1], 8)
 STREAMS = [js.encode(picture) for picture in PICTURES]
@@ -61,6 +62,20 @@ def test_commands_take_containers(run, model, tmp_path):
         assert run("convert", given, "-o", output)[0] == 0
         assert js.find(output) == [str(output / name) for name in made]
     assert (count([str(folder)]), count([f"{folder}/a.tif"], tiles=True)) == (None, 2)
+
+
+def test_labelled_images_may_lie_in_archives_and_at_urls(tmp_path):
+    (tmp_path / "data/b").mkdir(parents=True)
+    with zipfile.ZipFile(tmp_path / "data/b/set.zip", "w") as archive:
+        archive.writestr("set/x/1.jp2", STREAMS[0])
+        archive.writestr("set/y/deep/1.jp2", STREAMS[1])
+    (tmp_path / "data/labels.csv").write_text("source,label\nb/set.zip#set/x/1.jp2,z\n")
+    with servers.serving(tmp_path) as server:
+        for root in (f"{tmp_path}/data", f"{server.url}/data"):
+            first, second = js.find(root)
+            assert read_examples(root) == [(first, "b", None), (second, "b", None)]
+            assert read_examples(f"{root}/b/set.zip") == [(first, "x", None), (second, "y", None)]
+            assert read_examples(f"{root}/labels.csv") == [(first, "z", None)]
 
 
 def test_large_folders_are_listed_in_order(tmp_path, monkeypatch):

@@ -243,6 +243,9 @@ class Cascade(ImageClassifier):
         guesses, costs = held_out.replay(thresholds, n_classes, self.positive_)
         return Trial(self.classes_[held_out.labels], self.classes_[guesses], costs)
 
+    def _least_reduce(self) -> int:
+        return min(depth.reduce for depth in self.depths_)
+
     def _lowest_plane(self) -> int:
         return min(lowest_plane(self.intake_, depth) for depth in self.depths_)
 
@@ -250,8 +253,10 @@ class Cascade(ImageClassifier):
         lowest = self._lowest_plane()
         last = [self.stages_[np.flatnonzero(used)[-1]] for used in in_use(self.thresholds_)]
 
+        reduce = self._least_reduce()
+
         def admit(item: Image | Picture) -> Input:
-            admitted = self.intake_.admit(item, lowest)
+            admitted = self.intake_.admit(item, lowest, reduce)
             if not last[_path(admitted)].accepts(admitted):
                 raise EncodingError(item.name, self.intake_.encodings.mismatch(admitted.coding))
             return admitted
@@ -270,7 +275,7 @@ class Cascade(ImageClassifier):
         return runner.on_admitted(items, admit, judge)
 
     def _window_judge(self, image: Image) -> WindowJudge | None:
-        item = self.intake_.in_place(image, self._lowest_plane())
+        item = self.intake_.in_place(image, self._lowest_plane(), self._least_reduce())
         if item is None:
             return None
         path = _UNGATED if item.is_native else _ROBUST

@@ -39,7 +39,7 @@ def _admit(extractor: Extractor, accepts: Callable[[Input], bool], item: Image |
     intake = extractor.intake
     if extractor.reads_headers:  # they compare only within one encoding
         return intake.take(intake.encodings.conform(item))
-    admitted = intake.admit(item, extractor.lowest_plane)
+    admitted = intake.admit(item, extractor.lowest_plane, extractor.depth.reduce)
     if not accepts(admitted):
         raise extractor.refusal(admitted)
     return admitted
@@ -192,7 +192,7 @@ class WaveletClassifier(ImageClassifier):
 
     def _window_judge(self, image: Image) -> WindowJudge | None:
         model, extractor = self.model_, self.model_.extractor
-        item = self.intake_.in_place(image, extractor.lowest_plane)
+        item = self.intake_.in_place(image, extractor.lowest_plane, extractor.depth.reduce)
         if item is None or extractor.reads_headers:
             return None
         if not model.accepts(item):

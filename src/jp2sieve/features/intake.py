@@ -56,17 +56,25 @@ class Intake:
         is_native = self.encodings.covers(coding) and not isinstance(image, Halved)
         return Input(image, coding, self.convention.scale_of(image), is_native)
 
-    def in_place(self, image: Image, lowest_plane: int) -> Input | None:
+    def in_place(self, image: Image, lowest_plane: int, reduce: int = 0) -> Input | None:
         """The matched image as it is, unless it would have to be encoded anew."""
-        coding = coding_of(image)
+        coding = self._coding_of(image, reduce)
         if hides_its_picture(coding) or self._shows_more(coding, lowest_plane):
             return None
         return self.take(image, coding)
 
-    def admit(self, item: Image | Picture, lowest_plane: int) -> Input:
-        """The item as a model that reads down to `lowest_plane` should see it."""
+    def _coding_of(self, image: Image, reduce: int) -> Coding:
+        """A file that is lossless as far as the model reads is not read further, nor fetched."""
+        if reduce and type(image) is Image and self.encodings.seen[0].encoding.lossless:
+            coding = coding_of(image, reduce) if image.info.wavelet == "5/3" else None
+            if coding and coding.encoding.lossless:
+                return coding
+        return coding_of(image)
+
+    def admit(self, item: Image | Picture, lowest_plane: int, reduce: int = 0) -> Input:
+        """The item as a model that reads down to `lowest_plane` and `reduce` should see it."""
         item = self.encodings.framing.matched(item)
-        if isinstance(item, Image) and (admitted := self.in_place(item, lowest_plane)):
+        if isinstance(item, Image) and (admitted := self.in_place(item, lowest_plane, reduce)):
             return admitted
         pixels, seen = exact_pixels(item), self.encodings.seen[0]
         if pixels.shape[2] == seen.encoding.components + 1 and pixels.shape[2] in (2, 4):

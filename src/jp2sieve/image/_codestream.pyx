@@ -18,6 +18,12 @@ cdef int read_range(void* user, uint64_t offset, size_t length, uint8_t* out) ex
     return 0
 
 
+cdef int expect_ranges(void* user, const j2k_range* ranges, size_t count) except -1 nogil:
+    with gil:
+        (<object>user).expect([(r.offset, r.offset + r.length) for r in ranges[:count]])
+    return 0
+
+
 cdef j2k_rect to_rect(tuple window):
     top, left, bottom, right = window
     return j2k_rect(x0=left, y0=top, x1=right, y1=bottom)
@@ -62,10 +68,13 @@ cdef class Codestream:
     def __cinit__(self, content, bint allow_truncated):
         self.content, self.name, self.data = content, content.name, content.data
         cdef j2k_input input = j2k_input(
-            bytes=NULL, size=content.size, read=read_range, user=<void*>content
+            bytes=NULL, size=content.size, read=read_range, user=<void*>content, identity=0,
+            expect=NULL,
         )
         if self.data is not None:
             input.bytes, input.size = <bytes?>self.data, len(self.data)
+        elif content.expect is not None:
+            input.expect = expect_ranges
         cdef Call call = Call()
         with nogil:
             self.image = j2k_open(&call.context, &input, allow_truncated)
@@ -201,12 +210,12 @@ cdef class Codestream:
         cdef j2k_rect area = self.info.area
         cdef BlockIndex blocks
         if self.samples <= SECTION_SAMPLES:
-            blocks = self.block_index(0)
+            blocks = self.block_index(reduce)
         else:
             spare = 1 - SECTION_SAMPLES / <double>self.samples
             margin = min(int(spare * (area.y1 - area.y0)), area.y1 - area.y0 - 1) // 2
             area.y0, area.y1 = area.y0 + margin, area.y1 - margin
-            blocks = self.read_index(area, 0)
+            blocks = self.read_index(area, reduce)
         cdef const j2k_block* block
         cdef const j2k_band* band
         cdef double planes = 0, weight = 0, stop

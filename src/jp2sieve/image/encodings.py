@@ -72,10 +72,10 @@ def _colour_of(image: Image) -> str:
     return "palette" if colour.has_palette else "wrapped" if colour.wraps else "reordered"
 
 
-def coding_of(image: Image) -> Coding:
-    """A part of an image is coded as all of it is."""
+def coding_of(image: Image, reduce: int = 0) -> Coding:
+    """A part of an image is coded as all of it is. The finest `reduce` levels are not looked at."""
     image = original_of(image)
-    info, codestream, stop = image.info, image._codestream, image._stop_plane(0)
+    info, codestream, stop = image.info, image._codestream, image._stop_plane(reduce)
     encoding = Encoding(
         colour=_colour_of(image),
         components=info.components,

@@ -21,11 +21,16 @@ cdef extern from "j2k.h" nogil:
         j2k_status status
         char message[200]
 
+    ctypedef struct j2k_range:
+        uint64_t offset, length
+
     ctypedef struct j2k_input:
         const uint8_t* bytes
         uint64_t size
         int (*read)(void* user, uint64_t offset, size_t length, uint8_t* out) except -1 nogil
         void* user
+        uint64_t identity
+        int (*expect)(void* user, const j2k_range* ranges, size_t count) except -1 nogil
 
     ctypedef struct j2k_rect:
         uint32_t x0, y0, x1, y1

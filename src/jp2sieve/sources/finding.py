@@ -81,7 +81,8 @@ def _in_container(
             )
 
 
-def _come_across(path: str, tiles: bool) -> Iterator[str]:
+def come_across(path: str, tiles: bool = False) -> Iterator[str]:
+    """The images of a file in a folder, which may be of any kind."""
     start, container = partial(read_start, path, SIGNATURE_BYTES), partial(container_at, path)
     return _in_file(path, listing.base_name(path), start, container, tiles, 0)
 
@@ -101,7 +102,7 @@ def _walk(folder: str, tiles: bool, above: frozenset[str] = frozenset()) -> Iter
     for path, is_folder in entries:
         if not is_hidden(listing.base_name(path)):
             yield from (
-                _walk(path, tiles, above | {real}) if is_folder else _come_across(path, tiles)
+                _walk(path, tiles, above | {real}) if is_folder else come_across(path, tiles)
             )
 
 
@@ -113,7 +114,7 @@ def _expand(pattern: str, tiles: bool) -> Iterator[str | Error]:
             continue  # `**` matches a folder and all that is in it
         if is_folder:
             walked = f"{path}/" if is_url(path) else os.path.join(path, "")  # noqa: PTH118
-        yield from _walk(path, tiles) if is_folder else _come_across(path, tiles)
+        yield from _walk(path, tiles) if is_folder else come_across(path, tiles)
     if is_empty:
         yield MissingFileError(pattern, "matches no file")
 

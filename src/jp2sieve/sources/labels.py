@@ -1,11 +1,14 @@
 """Labelled images, from a folder for each class or from a table."""
 
 import os
-from pathlib import Path
+from itertools import takewhile
 from typing import NamedTuple
 
 from jp2sieve.errors import Error, read_error
-from jp2sieve.sources.finding import find, is_hidden
+from jp2sieve.sources import listing
+from jp2sieve.sources.finding import come_across, find, is_hidden
+from jp2sieve.sources.formats import ARCHIVE_SUFFIXES
+from jp2sieve.sources.names import name_of, split_name
 from jp2sieve.sources.tables import SOURCE_TITLES, Spellings, read_table
 
 COLUMNS = {"source": SOURCE_TITLES, "label": ("label", "class", "category"), "group": ("group",)}
@@ -18,9 +21,14 @@ class Example(NamedTuple):
 
 
 def read_examples(path: str) -> list[Example]:
-    """From the sub-folders of a folder, or from a CSV file with `source` and `label` columns."""
+    """From the sub-folders of a folder or archive, or a CSV file with `source` and `label`."""
+    path = name_of(path)
+    is_archive = split_name(path)[0].partition("?")[0].lower().endswith(ARCHIVE_SUFFIXES)
     try:
-        examples = _from_folders(path) if Path(path).is_dir() else _from_table(path)
+        if listing.is_folder(path):
+            examples = _from_folders(path)
+        else:
+            examples = _from_archive(path) if is_archive else _from_table(path)
     except Error:
         raise
     except OSError as error:
@@ -32,18 +40,34 @@ def read_examples(path: str) -> list[Example]:
     return examples
 
 
+def _unlabelled(source: str) -> Error:
+    return Error(source, "lies outside the class folders, so it has no label")
+
+
 def _from_folders(root: str) -> list[Example]:
     examples = []
-    for source in find(root):
-        label, *rest = Path(source).relative_to(root).parts
-        if not rest:
-            raise Error(source, "lies outside the class folders, so it has no label")
-        examples.append(Example(source, label))
-    labels = {example.label for example in examples}
-    for folder in sorted(Path(root).iterdir()):
-        if folder.is_dir() and not is_hidden(folder.name) and folder.name not in labels:
-            raise Error(str(folder), "is a class folder without images")
+    for path, is_folder in listing.entries(root):
+        label = listing.base_name(path)
+        if is_hidden(label):
+            continue
+        sources = find(path) if is_folder else list(come_across(path))
+        if sources and not is_folder:
+            raise _unlabelled(sources[0])
+        if is_folder and not sources:
+            raise Error(path, "is a class folder without images")
+        examples += [Example(source, label) for source in sources]
     return examples
+
+
+def _from_archive(path: str) -> list[Example]:
+    """The classes are the first folders that not all images share."""
+    sources = find(path)
+    folders = [split_name(source)[1].split("/")[:-1] for source in sources]
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
+    for source, own in zip(sources, folders, strict=True):
+        if len(own) == shared:
+            raise _unlabelled(source)
+    return [Example(source, own[shared]) for source, own in zip(sources, folders, strict=True)]
 
 
 def _from_table(path: str) -> list[Example]:

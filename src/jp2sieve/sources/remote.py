@@ -20,7 +20,8 @@ _FIRST_BYTES = 1 << 14
 _LEAST_READ_BYTES = 1 << 10
 _MOST_READ_AHEAD_BYTES = 1 << 20
 _GAP_BYTES = 1 << 11
-_LONGEST_REQUEST_BYTES = 1 << 23
+_LONGEST_REQUEST_BYTES = 1 << 22
+_EXPECTED_BYTES = KEPT_BYTES // 4
 
 
 class _RemoteFile:
@@ -28,27 +29,47 @@ class _RemoteFile:
         self._store, self._status = store, (size, version)
         self.size, self.kept = size, Kept()
         self._verified = time.monotonic()
-        self._last_read = threading.local()
+        self._own = threading.local()  # each thread reads in an order of its own
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self._store.name, *self._status)
 
     def expect(self, spans: Iterable[Span]) -> None:
-        due, room = [], KEPT_BYTES // 4  # what does not fit is fetched when it is read
+        """Get the first spans now, and leave those that do not fit until one of them is read."""
+        due, room, later = [], _EXPECTED_BYTES, []
         for start, end in spans:
-            for gap in self.kept.missing(start, min(end, self.size, start + room)):
-                due.append(gap)
-                room -= gap[1] - gap[0]
-        self._get(merged(due, _GAP_BYTES, _LONGEST_REQUEST_BYTES))
+            reach = min(end, start + max(room, 0))
+            if reach < end:
+                later.append((reach, end))
+            due += self.kept.missing(start, min(reach, self.size))
+            room -= reach - start
+        if later:
+            self._own.later = later
+        pieces = [
+            (first, min(first + _LONGEST_REQUEST_BYTES, end))
+            for start, end in due
+            for first in range(start, end, _LONGEST_REQUEST_BYTES)
+        ]
+        self._get(merged(pieces, _GAP_BYTES, _LONGEST_REQUEST_BYTES))
+
+    def _catch_up(self, offset: int) -> None:
+        later = getattr(self._own, "later", [])
+        for place, (start, end) in enumerate(later):
+            if start <= offset < end:
+                self._own.later = []
+                self.expect([(offset, end), *later[place + 1 :]])
+                return
 
     def fetch(self, offset: int, length: int) -> bytes:
         parts = self.kept.look_up(offset, offset + length)
-        gaps = [part for part in parts if isinstance(part, tuple)]
-        if gaps:
+        if gaps := [part for part in parts if isinstance(part, tuple)]:
+            self._catch_up(gaps[0][0])
+            parts = self.kept.look_up(offset, offset + length)
+        if gaps := [part for part in parts if isinstance(part, tuple)]:
             start, end = gaps[0][0], gaps[-1][1]
             ahead = self.kept.missing(start, min(start + self._read_ahead(start), self.size))
             [data] = self._get([(start, max([end] + [gap[1] for gap in ahead[:1]]))])
-            self._last_read.span = start, start + len(data)
+            self._own.last_read = start, start + len(data)
             parts = [
                 memoryview(data)[part[0] - start : part[1] - start]
                 if isinstance(part, tuple)
@@ -59,7 +80,7 @@ class _RemoteFile:
 
     def _read_ahead(self, start: int) -> int:
         """It doubles for as long as each read follows the last."""
-        first, last = getattr(self._last_read, "span", (0, -_GAP_BYTES))
+        first, last = getattr(self._own, "last_read", (0, -_GAP_BYTES))
         if 0 <= start - last <= _LEAST_READ_BYTES:
             return min(2 * (last - first), _MOST_READ_AHEAD_BYTES)
         return _LEAST_READ_BYTES

@@ -4,12 +4,15 @@ import csv
 import io
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from jp2sieve.errors import Error, read_error
+from jp2sieve.sources.names import is_url, name_of, split_name
+from jp2sieve.sources.reading import read_content
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -51,10 +54,20 @@ class Table:
     def source(self, row: Row) -> str:
         """Paths count from the table's folder, the current one, or `images` beside the table."""
         source, folder = self.cell(row, "source"), os.path.dirname(self.path)  # noqa: PTH120
+        if is_url(source):
+            return name_of(source)
+        if is_url(self.path):
+            return f"{self.path.partition('?')[0].rpartition('/')[0]}/{source}"
         beside = os.path.join(folder, source)  # noqa: PTH118 (keeps the user's spelling)
         below = os.path.join(folder, "images", source)  # noqa: PTH118
         choices = (beside, beside.replace("\\", "/"), source, below)
-        return next((choice for choice in choices if os.path.lexists(choice)), beside)
+        return next(
+            (choice for choice in choices if os.path.lexists(split_name(choice)[0])), beside
+        )
+
+
+def spelling_key(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 class Spellings:
@@ -69,7 +82,7 @@ class Spellings:
 
     def checked(self, row: Row, text: str) -> str:
         text = re.sub(r"^'(?=[=+\-@])", "", text)  # as our own output guards a formula
-        first = self.seen.setdefault(" ".join(text.casefold().split()), text)
+        first = self.seen.setdefault(spelling_key(text), text)
         if first != text:
             raise self.table.error(
                 row,
@@ -140,12 +153,16 @@ def _parse(path: str, lines: list[str], columns: Columns, required: Sequence[str
 
 def read_table(path: str, columns: Columns, required: Sequence[str]) -> Table:
     """The rows below the header, which has the `required` ones of the known `columns`."""
+    path = name_of(path)
     try:
-        lines = io.StringIO(Path(path).read_text(encoding="utf-8-sig")).readlines()
+        data = read_content(path).read(0, sys.maxsize) if is_url(path) else Path(path).read_bytes()
+        lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").readlines()
         return _parse(path, lines, columns, required)
     except UnicodeDecodeError:
         raise Error(path, "is not UTF-8 text; save it as 'CSV UTF-8'") from None
     except csv.Error as error:
         raise Error(path, f"is not a CSV file: {error}") from None
+    except Error:
+        raise
     except OSError as error:
         raise read_error(path, error) from error

@@ -114,11 +114,19 @@ class Tar(Archive):
         except CorruptError as error:
             self.damage = error.with_traceback(None)
 
+    def _expect_from(self, offset: int) -> int:
+        """Among small members, a request for each header would take longer than their bytes."""
+        if self.content.expect is not None:
+            self.content.expect([(offset, offset + _PIECE_BYTES)])
+        return offset + _PIECE_BYTES
+
     def _list(self) -> None:
-        file = self.content.as_file()
+        file, fetched = self.content.as_file(), 0
         with tarfile.open(fileobj=file, mode="r:") as archive:
             while (info := archive.next()) is not None:
                 archive.members.clear()  # type: ignore[attr-defined]
+                if info.size <= _SMALL_REMOTE_BYTES and archive.offset >= fetched:
+                    fetched = self._expect_from(archive.offset)
                 if info.isreg():
                     span = info.offset_data, info.offset_data + info.size
                     self._add(_tidy(info.name), None if info.issparse() else span)

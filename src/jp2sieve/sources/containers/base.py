@@ -2,7 +2,9 @@
 
 import contextlib
 import re
+import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +19,7 @@ from jp2sieve.sources.tiling import Tiling
 
 _TILE = re.compile(r"(?:(.+)/)?top=(\d{1,9})/left=(\d{1,9})")
 _MOST_TILES = 1 << 24
-_REMOTE_RUN_TILES = 128
+_REMOTE_RUN_TILES, _TILES_THAT_FORETELL = 256, 4
 
 
 @contextlib.contextmanager
@@ -103,7 +105,12 @@ class TiledContainer(Container):
 
     #: The slides by their members' names.
     slides: dict[str, Tiling]
-    _last_run: tuple[Tiling, int] | None = None
+
+    def __init__(self, content: Content) -> None:
+        super().__init__(content)
+        self.slides = {}
+        self._asked: deque[tuple[Tiling, int]] = deque(maxlen=_REMOTE_RUN_TILES)
+        self._fetching = threading.Lock()
 
     @abstractmethod
     def _images(self) -> Iterator[str]: ...
@@ -136,14 +143,15 @@ class TiledContainer(Container):
         if start == end or tiling.member_at(*place) != member:
             raise self.lacks(member)
         if self.content.expect is not None:
-            self.content.expect(self._run_around(tiling, place))
+            with self._fetching:
+                self.content.expect(self._run_around(tiling, place))
         return tiling.read([place])[0]
 
     def _run_around(self, tiling: Tiling, place: tuple[int, int]) -> list[Span]:
-        """Once two tiles in a row come from one stretch of a slide, all of it is wanted."""
+        """Once a few tiles have come from one stretch of a slide, all of it is wanted."""
         run = (place[0] * tiling.spans.shape[1] + place[1]) // _REMOTE_RUN_TILES
-        last, self._last_run = self._last_run, (tiling, run)
-        if last != (tiling, run):
+        self._asked.append((tiling, run))
+        if self._asked.count((tiling, run)) != _TILES_THAT_FORETELL:
             return []
         spans = tiling.spans.reshape(-1, 2)[run * _REMOTE_RUN_TILES :][:_REMOTE_RUN_TILES]
         return [(start, end) for start, end in spans.tolist()]

@@ -105,7 +105,7 @@ class Dicom(TiledContainer):
     def __init__(self, content: Content) -> None:
         super().__init__(content)
         pydicom, file = extra("pydicom", "dicom", content.name), content.as_file()
-        self.slides, self._frames = {}, np.empty((0, 2), np.int64)
+        self._frames = np.empty((0, 2), np.int64)
         with parsing(content.name, "DICOM"):
             dataset = pydicom.dcmread(file, stop_before_pixels=True)
             syntax = dataset.file_meta.TransferSyntaxUID

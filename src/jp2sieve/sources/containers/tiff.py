@@ -61,7 +61,7 @@ class Tiff(TiledContainer):
         import tifffile
 
         super().__init__(content)
-        self.slides, self._listed = {}, []
+        self._listed: list[str] = []
         self._others: dict[str, Tiling | Error | None] = {}
         with parsing(content.name, "TIFF"), tifffile.TiffFile(content.as_file(), name="") as tiff:
             first = tiff.pages.first
