@@ -100,6 +100,11 @@ def test_measurements_are_the_same_at_any_declared_depth():
     assert len(set(descriptor.described([js.encode(values, bits=b) for b in (12, 15, 16)], 1))) == 1
 
 
+def test_a_bilevel_image_is_described_by_its_pixels():
+    dots = np.random.default_rng(0).random((300, 300)) < picture(300, 300) / 255
+    assert len(set(descriptor.described([js.encode(dots.view(np.uint8), bits=1), dots], 1))) == 1
+
+
 def test_a_region_is_a_query():
     mosaic, index = np.hstack(PICTURES[3:5]), js.Index().fit(FILES)
     regions = [(0, 0, 80, 96), (0, 96, 80, 192)]

@@ -21,6 +21,8 @@ def _reduction(image: Image, side: int, region: Region) -> int:
     height, width = bottom - top, right - left
     if not height or not width:
         raise ValueError(f"the region {region} is empty")
+    if image.info.has_palette or image._colour.channels[0].depth < 8:
+        return 0  # averages of indices, or of a few levels, round to another picture
     times = min(math.isqrt(height * width) // side, height, width)
     return min(max(times.bit_length() - 1, 0), image.info.levels)
 
@@ -54,8 +56,9 @@ def _in_8_bits(pixels: NDArray[Any], bits: int) -> Glance:
         # A wavelet's overshoot alone must not move the zero.
         low = low * (low < -abs(high) / 8)
         span = 4 ** max((int(high - low).bit_length() + 1) // 2, 4) - 1
-    scaled = (pixels.astype(np.float32) - np.float32(low)) * np.float32(255 / span)
-    return np.asarray(np.clip(scaled + 0.5, 0, 255), np.uint8)
+    scaled = np.subtract(pixels, low - span / 510, dtype=np.float32)
+    scaled *= np.float32(255 / span)
+    return np.asarray(scaled.clip(0, 255, scaled), np.uint8)
 
 
 def glances(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jp2sieve import runner
 from jp2sieve.report.html import thumbnail, write_page
-from jp2sieve.sources.names import is_url
+from jp2sieve.sources.names import is_url, join_name, split_name
 
 _MOST_IN_SECTION, _MOST_CARDS = 300, 1500
 
@@ -35,6 +35,11 @@ class Section:
 def _absolute(source: str) -> str:
     """The browser saves the table elsewhere."""
     return source if is_url(source) else os.path.join(os.getcwd(), source)  # noqa: PTH109, PTH118
+
+
+def _short(source: str) -> str:
+    path, member = split_name(source)
+    return join_name(os.path.basename(path), member)  # noqa: PTH119
 
 
 class Sheet:
@@ -78,4 +83,5 @@ class Sheet:
                 zip(sources, runner.map_in_threads(thumbnail, sources, n_jobs), strict=True)
             ),
             absolute=_absolute,
+            short=_short,
         )

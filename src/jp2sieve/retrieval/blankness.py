@@ -22,6 +22,7 @@ _LEAST_PAGE = 0.6  # of each side; what leaves less is no border
 _EDGE = 0.02  # of each side is never searched
 _PLAIN_INK, _PLAIN_SHARE = 20, 0.01  # grey levels in a glance, over this share of the page
 _SHOWS_THROUGH = 5  # grey levels
+_MOST_SHADE = 0.15  # the ink share that uneven light may give a blank page
 
 _CELL = 8
 _LINE = (2, 14)  # cells: two or three words
@@ -69,11 +70,9 @@ def look_over(glance: Glance) -> Page:
     # Closing fills in the ink, and keeps shadows that deepen towards an edge.
     darkening = (ndimage.grey_closing(grey, _SIDE // 3) - grey)[inside]
     ink = lightest - values
-    return Page(
-        inside,
-        float((ink * (ink > 2 * _SHOWS_THROUGH)).mean() / max(lightest, 128)),
-        float((darkening > _PLAIN_INK).mean() / _PLAIN_SHARE),
-    )
+    ink_share = float((ink * (ink > 2 * _SHOWS_THROUGH)).mean() / max(lightest, 128))
+    printed = float((darkening > _PLAIN_INK).mean())
+    return Page(inside, ink_share, max(printed / _PLAIN_SHARE, ink_share / _MOST_SHADE))
 
 
 def _smoothed(plane: Plane, reach: int) -> Plane:
