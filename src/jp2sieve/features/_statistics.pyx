@@ -1,6 +1,6 @@
 """The statistics of a sketch: the small, coarse picture that the decoded coefficients make."""
 
-from libc.math cimport M_PI, ceil, copysignf, cos, fabsf, floor, hypot, log, sin, sqrt, sqrtf
+from libc.math cimport ceil, copysignf, fabsf, floor, hypot, log, sqrt, sqrtf
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 
@@ -88,14 +88,21 @@ cdef vectorised fill_planes(
         mix_into_luma(planes, count, colours, bands)
 
 
-def to_planes(const sample[:, :, ::1] pixels, float zero, float grey_level, Py_ssize_t bands):
+def to_planes(
+    const sample[:, :, ::1] pixels, float zero, float grey_level, Py_ssize_t bands,
+    bint has_chroma=True,
+):
     """(3 + bands, height, width) int16: luma, two chroma planes, and the last `bands` channels.
 
-    If all channels are bands, luma is their mean and there is no chroma.
+    If all channels are bands, luma is their mean and there is no chroma. A grey picture whose
+    chroma nobody reads gives its luma alone.
     `zero` is the value of black, and `grey_level` a 255th of the way from there to white.
     """
     cdef Py_ssize_t count = pixels.shape[0] * pixels.shape[1]
-    result = np.zeros((3 + bands, pixels.shape[0], pixels.shape[1]), np.int16)
+    if pixels.shape[2] < 3 and not has_chroma and not bands:
+        result = np.empty((1, pixels.shape[0], pixels.shape[1]), np.int16)
+    else:
+        result = np.zeros((3 + bands, pixels.shape[0], pixels.shape[1]), np.int16)
     cdef int16_t[:, :, ::1] planes = result
     cdef float gain = UNIT / grey_level
     with nogil:
@@ -134,33 +141,51 @@ cdef struct Scratch:
     float* lines
 
 
+cdef inline float* write_zeros(Py_ssize_t count, float* out) noexcept nogil:
+    memset(out, 0, count * sizeof(float))
+    return out + count
+
+
 cdef vectorised describe_planes(
-    Plane first, Py_ssize_t count, Py_ssize_t plane_step, bint has_chroma,
+    Plane first, Py_ssize_t count, Py_ssize_t plane_step, bint has_chroma, bint with_layout,
     Scratch* scratch, float* out,
 ) noexcept nogil:
     cdef Plane colours[3]
     cdef Plane plane = first
     cdef Py_ssize_t p
     out = describe_texture(&scratch.pyramid, first, out)
-    out = describe_layout(first, scratch.lines, scratch.edges, out)
+    if with_layout:
+        out = describe_layout(first, scratch.lines, scratch.edges, out)
+    else:
+        for p in range(3):
+            out = write_zeros(GRIDS[p][1] * GRIDS[p][1] * GRIDS[p][2], out)
     for p in range(count):
         plane.values = first.values + p * plane_step
         if p < 3:
             colours[p] = plane
         if has_chroma or p == 0 or p >= 3:
-            out = describe_values(plane, describe_thumbnail(plane, scratch.lines, out))
+            if with_layout:
+                out = describe_thumbnail(plane, scratch.lines, out)
+            else:
+                out = write_zeros(THUMBNAIL_SIDE * THUMBNAIL_SIDE, out)
+            out = describe_values(plane, out)
             if p > 0:
                 out = describe_detail(&scratch.pyramid, plane, out)
     if has_chroma:
         describe_colours(colours, out)
 
 
-def describe(const int16_t[:, :, :] planes, bint has_chroma, float[::1] features):
-    """Fill `features` from a non-empty window of `to_planes`' result, as `columns` lists them."""
+def describe(
+    const int16_t[:, :, :] planes, bint has_chroma, float[::1] features, bint with_layout=True
+):
+    """Fill `features` from a non-empty window of `to_planes`' result, as `columns` lists them.
+
+    Without the layout, which takes a third of the time or more, its group is zeros.
+    """
     cdef Py_ssize_t height = planes.shape[1], width = planes.shape[2]
     cdef Py_ssize_t room = level_room(height, width)
     cdef Py_ssize_t half_room = level_room(height // 2 + 1, width // 2 + 1)
-    cdef Py_ssize_t floats = (FINE_SIDE + 1) * width, words = room + half_room + width + 2
+    cdef Py_ssize_t floats = FINE_SIDE * width, words = room + half_room + width + 2
     cdef float[::1] memory = np.empty(sizeof(Edges) // 4 + floats + words // 2 + 1, np.float32)
     cdef Scratch scratch
     scratch.edges = <Edges*>&memory[0]
@@ -171,4 +196,6 @@ def describe(const int16_t[:, :, :] planes, bint has_chroma, float[::1] features
     cdef Plane luma = Plane(<int16_t*>&planes[0, 0, 0], planes.strides[1] // 2, height, width)
     cdef Py_ssize_t plane_step = planes.strides[0] // 2
     with nogil:
-        describe_planes(luma, planes.shape[0], plane_step, has_chroma, &scratch, &features[0])
+        describe_planes(
+            luma, planes.shape[0], plane_step, has_chroma, with_layout, &scratch, &features[0]
+        )

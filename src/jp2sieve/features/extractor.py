@@ -58,7 +58,10 @@ class Extractor:
             self.runs = self._header_columns()
         else:
             self.runs = _statistics.columns(convention.has_chroma, convention.bands)
-        self.n_features = sum(count for *_, count in self.runs)
+        self.is_layout = np.repeat(
+            [run[0] == "layout" for run in self.runs], [run[3] for run in self.runs]
+        )
+        self.n_features = len(self.is_layout)
         self.lowest_plane = lowest_plane(intake, depth)
 
     def _header_columns(self) -> list[tuple[str, str, str, int]]:
@@ -100,16 +103,18 @@ class Extractor:
     def refusal(self, item: Input) -> EncodingError:
         return EncodingError(item.image.name, self.intake.encodings.mismatch(item.coding))
 
-    def describe(self, items: Sequence[Input]) -> Described:
+    def describe(self, items: Sequence[Input], with_layout: bool = True) -> Described:
+        """Without the layout, the columns of `is_layout` are zeros."""
         features = np.empty((len(items), self.n_features), np.float32)
         decoded = np.zeros(len(items))
         if self.reads_headers:
             for item, row in zip(items, features, strict=True):
                 self._describe_headers(item, item.image._codestream.area, row)
             return Described(features, decoded)
+        has_chroma = self.intake.convention.has_chroma
         for rows, family in by_parent(items):
             for i, planes, share in self._each_sketch(family):
-                _statistics.describe(planes, self.intake.convention.has_chroma, features[rows[i]])
+                _statistics.describe(planes, has_chroma, features[rows[i]], with_layout)
                 decoded[rows[i]] = share
         return Described(features, decoded)
 
@@ -198,4 +203,6 @@ class Extractor:
         pixels: NDArray[Any] = np.ascontiguousarray(np.atleast_3d(rendered.pixels))
         bands = self.intake.convention.bands
         with allocating(item.image.name, 2 * (5 + bands) * pixels.shape[0] * pixels.shape[1]):
-            return _statistics.to_planes(pixels, *item.scale, bands)
+            return _statistics.to_planes(
+                pixels, *item.scale, bands, self.intake.convention.has_chroma
+            )

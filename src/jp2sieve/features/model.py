@@ -126,11 +126,16 @@ class WaveletModel:
     def depth(self) -> Depth:
         return self.extractor.depth
 
+    @property
+    def _heads(self) -> list[Head]:
+        return [head for head in (self.head, self.robust_head) if head is not None]
+
     def accepts(self, item: Input) -> bool:
         return item.coding.rate <= self.covered_rate or self.extractor.is_intact(item)
 
     def score(self, items: Sequence[Input]) -> Scored:
-        features, decoded = self.extractor.describe(items)
+        reads_layout = any(self.extractor.is_layout[h.metric.columns].any() for h in self._heads)
+        features, decoded = self.extractor.describe(items, reads_layout)
         if self.robust_head is None:
             return Scored(self.head.probabilities(features), decoded)
         alike = [items.item] if isinstance(items, Windows) else items
@@ -141,12 +146,11 @@ class WaveletModel:
         return Scored(probabilities, decoded)
 
     def to_state(self) -> dict[str, Any]:
-        heads = [head.to_state() for head in (self.head, self.robust_head) if head is not None]
         return {
             "kind": "wavelet",
             "depth": self.depth,
             "covered_rate": self.covered_rate,
-            "heads": heads,
+            "heads": [head.to_state() for head in self._heads],
         }
 
     @classmethod
