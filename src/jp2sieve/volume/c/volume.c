@@ -149,6 +149,7 @@ static bool plan_block(j2k_context *ctx, iv_volume *volume, const placed_block *
         lowest = J2K_MIN(lowest, table->lowest);
         end = J2K_MAX(end, table->lowest + (int)table->planes);
     }
+    r->top_is_a_bound |= block->high_throughput;
     table->lowest = lowest;
     table->planes = (uint32_t)(end - lowest);
     if (table->planes > IV_MAX_PLANES)
@@ -158,13 +159,19 @@ static bool plan_block(j2k_context *ctx, iv_volume *volume, const placed_block *
     return J2K_APPEND(ctx, *jobs, job);
 }
 
-static bool allocate_counts(j2k_context *ctx, iv_resolution *r) {
+static bool allocate_levels(j2k_context *ctx, iv_resolution *r) {
     iv_count_table *table = &r->counts;
     if (r->borrowed || table->planes == 0) return true;
     if (j2k_area(r->rect) > UINT32_MAX)
         return j2k_fail(ctx, J2K_LIMIT, "bit-planes of more than 2^32 positions; raise `reduce`");
     table->width = j2k_width(r->rect) + 1;
     table->height = j2k_height(r->rect) + 1;
+    const uint64_t cells = (uint64_t)iv_cells_along(table->width) * iv_cells_along(table->height);
+    r->levels = j2k_alloc_zeroed(ctx, cells, IV_CELL * IV_CELL);
+    return r->levels != NULL;
+}
+
+static bool allocate_counts(j2k_context *ctx, iv_count_table *table) {
     const uint64_t cells = (uint64_t)iv_cells_along(table->width) * iv_cells_along(table->height);
     const uint64_t tops = (uint64_t)((table->height - 1) / IV_PAGE) * table->width;
     const uint64_t lefts = (uint64_t)((table->width - 1) / IV_PAGE) * table->height;
@@ -173,8 +180,14 @@ static bool allocate_counts(j2k_context *ctx, iv_resolution *r) {
     if (!table->cells) return false;
     table->top_edges = (uint32_t *)(table->cells + cells * table->planes);
     table->left_edges = table->top_edges + tops * table->planes;
-    r->levels = j2k_alloc_zeroed(ctx, cells, IV_CELL * IV_CELL);
-    return r->levels != NULL;
+    return true;
+}
+
+J2K_VECTORISED void drop_empty_planes(iv_count_table *table, const uint8_t *levels) {
+    const size_t count = iv_cells_along(table->width) * IV_CELL * table->height;
+    uint8_t most = 1;
+    for (size_t i = 0; i < count; i++) most = J2K_MAX(most, levels[i]);
+    table->planes = most;
 }
 
 /* In how many of the table's planes a coefficient counts. Those up to `below` long count in none.
@@ -227,15 +240,18 @@ static bool plan_volume(j2k_context *ctx, iv_volume *volume, job_list *jobs) {
     return true;
 }
 
-static bool allocate_volume_counts(j2k_context *ctx, const iv_volume *volume) {
+static bool allocate_volume_levels(j2k_context *ctx, const iv_volume *volume) {
     for (iv_resolution *r = first_resolution(volume); r < end_resolution(volume); r++)
-        if (!allocate_counts(ctx, r)) return false;
+        if (!allocate_levels(ctx, r)) return false;
     return true;
 }
 
 static bool sum_volume(j2k_context *ctx, const iv_volume *volume) {
     for (iv_resolution *r = first_resolution(volume); r < end_resolution(volume); r++) {
-        if (r->levels && !FOR_KERNEL(ctx->kernel, iv_sum_counts)(ctx, &r->counts, r->levels))
+        if (!r->levels) continue;
+        if (r->top_is_a_bound) drop_empty_planes(&r->counts, r->levels);
+        if (!allocate_counts(ctx, &r->counts) ||
+            !FOR_KERNEL(ctx->kernel, iv_sum_counts)(ctx, &r->counts, r->levels))
             return false;
         j2k_free(ctx, r->levels);
         r->levels = NULL;
@@ -250,7 +266,7 @@ static bool decode_volumes(j2k_context *ctx, iv_volume *const *volumes, size_t c
     bool ok = true;
     for (size_t v = 0; ok && v < count; v++)
         ok = plan_volume(ctx, volumes[v], &jobs) &&
-             (!fill || allocate_volume_counts(ctx, volumes[v]));
+             (!fill || allocate_volume_levels(ctx, volumes[v]));
     ok = ok && j2k_decode_blocks(ctx, jobs.items, jobs.count, 0, fill ? record_block : drop_block);
     for (size_t v = 0; ok && v < count; v++) ok = sum_volume(ctx, volumes[v]);
     j2k_free(ctx, jobs.items);

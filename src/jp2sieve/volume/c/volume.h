@@ -20,6 +20,7 @@ typedef struct {
     iv_byte_table bytes;
     iv_count_table counts;
     bool borrowed; /* the counts are the parent's */
+    bool top_is_a_bound; /* high-throughput headers do not say how many planes are empty */
     uint64_t decoded_bytes;
     uint8_t *levels; /* while it is filled: per position, how many of the table's planes it is in */
 } iv_resolution;
