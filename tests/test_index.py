@@ -101,7 +101,7 @@ def test_measurements_are_the_same_at_any_declared_depth():
 
 
 def test_a_bilevel_image_is_described_by_its_pixels():
-    dots = np.random.default_rng(0).random((300, 300)) < picture(300, 300) / 255
+    dots = picture(300, 300) > 120
     assert len(set(descriptor.described([js.encode(dots.view(np.uint8), bits=1), dots], 1))) == 1
 
 
