@@ -46,6 +46,9 @@ def test_developed_trees_tell_the_query_from_the_background():
             parts = (probe.values[place] > cuts) != (trees.background[leaf] > cuts)
             votes[place] = 1 if parts.any() else grafts[leaf]["share"]
     assert votes.any()
+    shortcut = trees.probe(volumes, others, trees.pruned(queries))
+    assert (shortcut.leaves != probe.leaves).any()
+    assert_array_equal(trees.scores(queries, shortcut, len(others))[:, 0], scores(others))
     assert_allclose(scores(others), votes.mean(axis=0), atol=1e-6)
 
 

@@ -47,6 +47,7 @@ class Sieved(NamedTuple):
 
 class Developments(NamedTuple):
     stages: list[Queries]
+    nodes: list[NDArray[np.void]]
     thresholds: Floats  # (stages, queries)
 
 
@@ -157,7 +158,8 @@ class GenericCascade:
         thresholds = [
             self._thresholds(own, negatives[..., q], max_cost) for q, own in enumerate(positives)
         ]
-        return Developments(stages, np.transpose(thresholds))
+        nodes = [trees.pruned(own) for trees, own in zip(self.stages, stages, strict=True)]
+        return Developments(stages, nodes, np.transpose(thresholds))
 
     def sieve(self, images: Sequence[Image], developments: Developments) -> Sieved:
         """An image is decoded as far as any query needs, and charged to each as far as it does.
@@ -181,9 +183,8 @@ class GenericCascade:
         self, stage: int, volume: IntegralVolume, developments: Developments
     ) -> NDArray[np.float32]:
         trees, windows = self.stages[stage], place_on_each(self.patterns[1], [volume.image])
-        return np.asarray(
-            trees.scores(developments.stages[stage], trees.probe([volume], windows))[0]
-        )
+        probe = trees.probe([volume], windows, developments.nodes[stage])
+        return np.asarray(trees.scores(developments.stages[stage], probe)[0])
 
     def to_part(self) -> tuple[bytes, dict[str, Any]]:
         arrays = {"patterns": self.patterns}

@@ -12,6 +12,7 @@ def develop(
     draws: NDArray[np.float32],
     grafts: NDArray[np.void],
 ) -> None: ...
+def prune(nodes: NDArray[np.void], starts: NDArray[np.int32]) -> None: ...
 def score(
     background: NDArray[np.float32],
     starts: NDArray[np.int32],

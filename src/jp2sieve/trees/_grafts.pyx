@@ -7,6 +7,8 @@ at that window's side, since the other side holds the query alone. A graft is th
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
+from jp2sieve.trees._nodes cimport Node
+
 import numpy as np
 
 cdef enum:
@@ -32,7 +34,7 @@ def develop(
     const float[:, ::1] draws,
     Graft[::1] grafts,
 ):
-    """Graft g is for leaf `leaves[g]`, from the rows of `values` between `ends[g - 1]` and `ends[g]`."""
+    """Graft g is for leaf `leaves[g]`, from the rows `ends[g - 1]` to `ends[g]` of `values`."""
     cdef Py_ssize_t[::1] staying = np.empty(len(values), np.intp)
     cdef Py_ssize_t g, step, i, count, kept, start = 0
     cdef float own, least, most, cut
@@ -55,6 +57,19 @@ def develop(
             grafts[g].share, start = <float>count / (count + 1), ends[g]
 
 
+def prune(Node[::1] nodes, const int32_t[::1] starts):
+    """Make a leaf of each node that has no graft below it: windows need go no further."""
+    cdef Py_ssize_t i
+    cdef int32_t a, b
+    with nogil:
+        for i in reversed(range(nodes.shape[0])):
+            if nodes[i].second < 0:
+                continue
+            a, b = ~nodes[i + 1].second, ~nodes[nodes[i].second].second
+            if a >= 0 and b >= 0 and starts[a] == starts[a + 1] and starts[b] == starts[b + 1]:
+                nodes[i].second = ~a
+
+
 def score(
     const float[:, ::1] background,
     const int32_t[::1] starts,
@@ -63,7 +78,7 @@ def score(
     const float[:, :, ::1] values,
     float[:, ::1] votes,
 ):
-    """Add to `votes`, which is (equal runs of windows, queries), what each window and tree gives."""
+    """Add to `votes`, (equal runs of windows, queries), what each window and tree gives."""
     cdef Py_ssize_t per = leaves.shape[1] // votes.shape[0], tree, window, g, step
     cdef const float* own
     cdef const float* value

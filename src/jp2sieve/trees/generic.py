@@ -72,11 +72,23 @@ class GenericTrees:
         splits = nodes[nodes["second"] >= 0]
         return splits if len(splits) >= _grafts.N_CUTS else np.resize(nodes, _grafts.N_CUTS)
 
-    def probe(self, volumes: Sequence[IntegralVolume], windows: NDArray[np.void]) -> Probe:
+    def pruned(self, queries: Queries) -> NDArray[np.void]:
+        """Nodes that give these queries the same scores sooner."""
+        nodes = self.forest.nodes.copy()
+        _grafts.prune(nodes, queries.starts)
+        return nodes
+
+    def probe(
+        self,
+        volumes: Sequence[IntegralVolume],
+        windows: NDArray[np.void],
+        nodes: NDArray[np.void] | None = None,
+    ) -> Probe:
+        nodes = self.forest.nodes if nodes is None else nodes
         tables = volume_list(volumes)
         leaves = np.empty((len(self.forest.roots), len(windows)), np.int32)
         values = np.empty((*leaves.shape, _grafts.N_CUTS), np.float32)
-        find_leaves(self.forest.nodes, self.forest.roots, tables, windows, leaves)
+        find_leaves(nodes, self.forest.roots, tables, windows, leaves)
         measure_at_leaves(self._features, tables, windows, leaves, values)
         return Probe(leaves, values)
 
