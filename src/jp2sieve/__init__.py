@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from jp2sieve.cascade.sieve import Cascade
     from jp2sieve.features.estimators import WaveletClassifier, WaveletFeatures
     from jp2sieve.persistence import load, save
+    from jp2sieve.report.contours import plot_contours
     from jp2sieve.retrieval.duplicates import duplicates
     from jp2sieve.retrieval.index import Index
     from jp2sieve.retrieval.survey import survey
@@ -65,6 +66,7 @@ __all__ = [
     "kernel",
     "load",
     "open",
+    "plot_contours",
     "save",
     "survey",
     "volumes",
@@ -81,6 +83,7 @@ _ON_FIRST_USE = {
     "Index": "retrieval.index",
     "duplicates": "retrieval.duplicates",
     "survey": "retrieval.survey",
+    "plot_contours": "report.contours",
     "load": "persistence",
     "save": "persistence",
 }

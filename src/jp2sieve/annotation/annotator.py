@@ -15,7 +15,7 @@ from jp2sieve.annotation.kernel import KernelRidge
 from jp2sieve.annotation.metrics import average_precisions, cooccurrence_costs, top_labels
 from jp2sieve.annotation.photos import Framing, Photo, opened_sample
 from jp2sieve.annotation.selection import SAMPLED_IMAGES, best_settings
-from jp2sieve.annotation.tagger import Annotation, Marks, MultiLabelMixin, encode_concepts
+from jp2sieve.annotation.tagger import Annotation, Floats, Marks, MultiLabelMixin, encode_concepts
 from jp2sieve.annotation.transformers import PhotoEstimator
 from jp2sieve.annotation.vocabulary import Vocabulary, sampled_cells
 from jp2sieve.errors import Error
@@ -109,7 +109,12 @@ class Annotator(MultiLabelMixin, PhotoEstimator):
         classes, marks = encode_concepts(Y, len(sources))
         work = f"training on {len(marks):,} images and {len(classes):,} concepts"
         with allocating(work, _bytes_to_fit(*marks.shape)):
-            self._fit(sources, marks, _group_numbers(groups, len(marks)))
+            scores = self._fit(sources, marks, _group_numbers(groups, len(marks)))
+            self.held_out_precisions_ = (
+                np.full(len(classes), np.nan)
+                if scores is None
+                else average_precisions(marks, scores)
+            )
             self.classes_, self.costs_ = classes, cooccurrence_costs(marks)
         return self
 
@@ -120,7 +125,7 @@ class Annotator(MultiLabelMixin, PhotoEstimator):
         check_is_fitted(self, "classes_")
         self._check_parameters()
 
-        def judge(photos: Iterator[Photo]) -> list[Annotation]:
+        def judge(photos: list[Photo]) -> list[Annotation]:
             found = self._judge(np.array([self._describe(photo) for photo in photos]))
             return list(map(Annotation, *found))
 
@@ -148,7 +153,8 @@ class Annotator(MultiLabelMixin, PhotoEstimator):
             return Annotation(self.rule_.labels(probabilities), probabilities, odds)
         return Annotation(top_labels(odds, self.n_labels), probabilities, odds)
 
-    def _fit(self, sources: list[Any], marks: Marks, groups: NDArray[np.intp]) -> None:
+    def _fit(self, sources: list[Any], marks: Marks, groups: NDArray[np.intp]) -> Floats | None:
+        """Gives the held-out scores, if there are any."""
         rng = generator(self.random_state)
         seed, order = int(rng.integers(1 << 31)), rng.permutation(len(sources))
         self.framing_ = Framing.suiting(sources, may_shrink=True)
@@ -173,7 +179,7 @@ class Annotator(MultiLabelMixin, PhotoEstimator):
         self.ridge_, scores = KernelRidge.fit(points, marks, groups, points[chosen], ridge)
         self.calibration_ = Calibration.of(scores, marks)
         self.rule_ = Rule.of(scipy.special.expit(self.calibration_.log_odds(scores)), marks)
-        self.held_out_precisions_ = average_precisions(marks, scores)
+        return scores
 
     def _vocabulary(self, sources: list[Any], seed: int) -> Vocabulary:
         sample = opened_sample(sources, _VOCABULARY_IMAGES)
@@ -181,25 +187,30 @@ class Annotator(MultiLabelMixin, PhotoEstimator):
         return Vocabulary.of([own for own in cells if not isinstance(own, Error)], seed)
 
     def _points(self, sources: list[Any]) -> Iterator[Features]:
-        def project(photos: Iterator[Photo]) -> list[Features]:
+        def project(photos: list[Photo]) -> list[Features]:
             return list(self.embedding_.points(np.array([self._describe(p) for p in photos])))
 
         return runner.raising(self.framing_.each(sources, project, self.n_jobs))
 
     def _to_state(self) -> dict[str, Any]:
-        return super()._to_state() | {"costs": self.costs_, "model": self._model_state()}
+        return super()._to_state() | {
+            "costs": self.costs_,
+            "precisions": np.nan_to_num(self.held_out_precisions_, nan=-1),
+            "model": self._model_state(),
+        }
 
     def _from_state(self, state: dict[str, Any]) -> None:
         super()._from_state(state)
         self._check_parameters()
         count = len(self.classes_)
         self.costs_ = stored_array(state, "costs", np.float64, count, count)
+        precisions = stored_array(state, "precisions", np.float64, count)
+        self.held_out_precisions_ = np.where(precisions < 0, np.nan, precisions)
         self._restore_model(state["model"])
 
     def _model_state(self) -> dict[str, Any]:
         return {
             "mix": self.mix_,
-            "precisions": np.nan_to_num(self.held_out_precisions_, nan=-1),
             "vocabulary": self.vocabulary_.to_state(),
             "embedding": self.embedding_.to_state(),
             "ridge": self.ridge_.to_state(),
@@ -210,9 +221,7 @@ class Annotator(MultiLabelMixin, PhotoEstimator):
     def _restore_model(self, state: dict[str, Any]) -> None:
         count = len(self.classes_)
         require(isinstance(state["mix"], dict), "mix")
-        precisions = stored_array(state, "precisions", np.float64, count)
         self.mix_ = state["mix"]
-        self.held_out_precisions_ = np.where(precisions < 0, np.nan, precisions)
         self.vocabulary_ = Vocabulary.from_state(state["vocabulary"])
         self.embedding_ = Embedding.from_state(state["embedding"])
         self.ridge_ = KernelRidge.from_state(state["ridge"], self.embedding_.n_dimensions, count)

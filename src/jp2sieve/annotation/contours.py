@@ -63,7 +63,7 @@ class Contours:
         self, points: NDArray[np.float32], chains: NDArray[np.void], sigma: float, maps: Maps
     ) -> None:
         reach = round(sigma) + 3
-        self._points = points
+        self._points, self._chains = points, chains
         self._places, sharpness = _structure.partition(points, chains, reach)
         measured = _structure.measure(points, self._places, sharpness, reach, maps)
         self.pair_members, pairs, clusters = _structure.relate(points, self._places, measured, maps)
@@ -77,14 +77,14 @@ class Contours:
     @classmethod
     def of(cls, source: Source, sigma: float = 3) -> Self:
         """Of any image, shrunk to 300 pixels. `sigma` is that of the Canny detector."""
-        if not 0.5 <= sigma <= _LARGEST_SIGMA:
-            raise ValueError(f"sigma must be from 0.5 to {_LARGEST_SIGMA}, not {sigma!r}")
-        return cls.at_scales(Framing().photo(source), [sigma])[0]
+        return cls.at_scales(Framing.photo_of(source), [sigma])[0]
 
     @classmethod
     def at_scales(cls, photo: Photo, sigmas: Iterable[float] = SIGMAS) -> list[Self]:
         fuzziness, found = _fuzziness(photo.grey), []
         for sigma in sigmas:
+            if not 0.5 <= sigma <= _LARGEST_SIGMA:
+                raise ValueError(f"sigma must be from 0.5 to {_LARGEST_SIGMA}, not {sigma!r}")
             smooth = _structure.blurred(photo.grey, _gaussian(sigma))
             contrast = _structure.local_range(photo.grey, round(sigma) + 1)
             chains = _structure.link(*_structure.thin_canny(smooth, 0.1 / sigma, 0.2 / sigma))
@@ -115,6 +115,13 @@ class Contours:
     def polyline(self, stretch: int) -> NDArray[np.float32]:
         """(n, 2) x and y, about a pixel apart."""
         return self._points[self._places["first"][stretch] : self._places["last"][stretch] + 1]
+
+    def cut_points(self) -> NDArray[np.float32]:
+        """(n, 2) x and y of the corners and inflexions at which a piece or a compound ends."""
+        places = self._places[self.kinds <= Kind.COMPOUND]
+        unclosed = self._chains[self._chains["is_closed"] == 0]
+        ends, free = ([own["first"], own["last"]] for own in (places, unclosed))
+        return self._points[np.setdiff1d(ends, free)]
 
     def counts(self) -> NDArray[np.float32]:
         """(70, 10): a histogram for each parameter, with one vote from each item."""

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-import scipy.linalg
 import scipy.special
 from numpy.typing import ArrayLike
 from sklearn.covariance import ledoit_wolf_shrinkage
@@ -18,6 +17,14 @@ _LEAST_SHRINKAGE = 1e-4  # histograms have fixed sums, so their covariance is si
 _CERTAIN = 800.0  # log-odds whose probability is exactly 0 or 1
 
 
+def _principal_axes(standard: Floats) -> tuple[Floats, Floats]:
+    """(variances, axes in columns). They span the images, which may be fewer than the features."""
+    if len(standard) < standard.shape[1] / 2:
+        _, spreads, axes = np.linalg.svd(standard, full_matrices=False)
+        return spreads**2 / len(standard), axes.T
+    return np.linalg.eigh(standard.T @ standard / len(standard))
+
+
 def _discriminants(standard: Floats, marks: Marks, shrinkage: float) -> tuple[Floats, Floats]:
     """(weights, offsets) of the log-likelihood ratios, for standardised features.
 
@@ -25,10 +32,10 @@ def _discriminants(standard: Floats, marks: Marks, shrinkage: float) -> tuple[Fl
     eigendecomposition serves them all (Sherman and Morrison).
     """
     rates = marks.mean(axis=0)
-    variances, axes = scipy.linalg.eigh(standard.T @ standard / len(standard), driver="evd")
+    variances, axes = _principal_axes(standard)
     between = rates * (1 - rates)
     gaps = axes.T @ (standard.T @ marks) / (len(standard) * between)  # of the two means
-    mean_variance = (variances.sum() - between * np.sum(gaps**2, axis=0)) / len(variances)
+    mean_variance = (variances.sum() - between * np.sum(gaps**2, axis=0)) / len(axes)
     target = shrinkage * np.maximum(mean_variance, 1e-6)
     weights = gaps / ((1 - shrinkage) * np.maximum(variances, 0)[:, None] + target)
     weights /= 1 - (1 - shrinkage) * between * np.sum(gaps * weights, axis=0)

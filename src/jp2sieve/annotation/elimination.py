@@ -54,6 +54,7 @@ class LabelElimination(MetaEstimatorMixin, Tagger):
         scores = getattr(self.estimator_, "held_out_scores_", None)
         if scores is None:
             scores = self._out_of_fold(features, marks)
+        self.held_out_scores_ = scores
         self.usual_scores_ = np.sort(np.ascontiguousarray(scores.T, np.float64))
         return self
 

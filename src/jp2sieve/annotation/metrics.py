@@ -58,8 +58,11 @@ def average_precisions(truth: ArrayLike, scores: ArrayLike, interpolated: bool =
 
 def mean_average_precision(truth: ArrayLike, scores: ArrayLike, interpolated: bool = True) -> float:
     """MAP: the mean of `average_precisions` over the concepts that occur, or 0 if none does."""
-    each = average_precisions(truth, scores, interpolated)
-    return 0.0 if np.isnan(each).all() else float(np.nanmean(each))
+    return mean_of_known(average_precisions(truth, scores, interpolated))
+
+
+def mean_of_known(precisions: Floats) -> float:
+    return 0.0 if np.isnan(precisions).all() else float(np.nanmean(precisions))
 
 
 def example_f(truth: ArrayLike, predicted: ArrayLike) -> float:

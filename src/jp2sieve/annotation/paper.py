@@ -10,7 +10,7 @@ from jp2sieve.annotation.discriminant import PRIORS, OneVsRestLDA
 from jp2sieve.annotation.elimination import LabelElimination
 from jp2sieve.annotation.photos import Framing, Photo
 from jp2sieve.annotation.ranks import RetrievalRank
-from jp2sieve.annotation.tagger import Annotation, Marks, Tagger
+from jp2sieve.annotation.tagger import Annotation, Floats, Marks, Tagger
 from jp2sieve.annotation.transformers import (
     N_COLOURS,
     N_STRUCTURE,
@@ -91,11 +91,12 @@ class PaperAnnotator(Annotator):
     def _judge(self, features: Features) -> Annotation:
         return self.classifier_.annotate(features)
 
-    def _fit(self, sources: list[Any], marks: Marks, groups: NDArray[np.intp]) -> None:
+    def _fit(self, sources: list[Any], marks: Marks, groups: NDArray[np.intp]) -> Floats | None:
         self.framing_ = Framing.suiting(sources)
         n_features = sum(_BLOCKS[self.features])
         features = self.framing_.table(sources, self._describe, n_features, self.n_jobs)
         self.classifier_: Tagger = self.new_classifier().fit(features, marks)
+        return getattr(self.classifier_, "held_out_scores_", None)
 
     def _model_state(self) -> dict[str, Any]:
         return {"classifier": self.classifier_}

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from jp2sieve import runner
 from jp2sieve.annotation import _pixels
 from jp2sieve.errors import EncodingError, Error, UnsupportedError
-from jp2sieve.estimator import over_images
+from jp2sieve.estimator import as_sources
 from jp2sieve.features.samples import Scale, measured_scale
+from jp2sieve.image.batches import over_sources
 from jp2sieve.image.image import Image
-from jp2sieve.image.pictures import Picture, Source, load
+from jp2sieve.image.pictures import Picture, Source, load, weigh
 from jp2sieve.image.rendering import render
 from jp2sieve.runtime import allocating
 from jp2sieve.state import require
@@ -69,23 +70,23 @@ def _reduction(image: Image, side: int) -> int:
     return max(min((longer // side).bit_length() - 1, shorter.bit_length() - 1, info.levels), 0)
 
 
+def _weigh(item: Image | Picture, side: int) -> int:
+    """The samples to decode, or the bytes that wait in memory if those are more."""
+    if isinstance(item, Picture):
+        return weigh(item)
+    held = len(item._codestream.content.data or b"")
+    return max(item._codestream.samples >> 2 * _reduction(item, side), held // 4)
+
+
 def _decode(items: Sequence[Image | Picture], side: int) -> Iterator[_Decoded]:
     """In order, with the decoder's lanes filled across images."""
-
-    def weigh(item: Image | Picture) -> int:
-        return (
-            item._codestream.samples >> 2 * _reduction(item, side) if isinstance(item, Image) else 0
-        )
-
-    for batch in runner.chunked(items, weigh, _BATCH_SAMPLES):
+    for batch in runner.chunked(items, lambda item: _weigh(item, side), _BATCH_SAMPLES):
         images = [item for item in batch if isinstance(item, Image)]
-        rendered = iter(
-            render([i._rendering(_reduction(i, side)) for i in images]) if images else []
-        )
+        rendered = iter(render([image._rendering(_reduction(image, side)) for image in images]))
         for item in batch:
-            yield _Decoded.of(
-                item, next(rendered).pixels if isinstance(item, Image) else item.pixels()
-            )
+            # A JPEG is halved less far, so that its own filter leaves no trace.
+            pixels = next(rendered).pixels if isinstance(item, Image) else item.pixels(2 * SIDE)
+            yield _Decoded.of(item, pixels)
 
 
 def opened_sample(sources: list[Any], most: int) -> list[Image | Picture]:
@@ -120,7 +121,7 @@ class Framing:
         if not sources:
             raise ValueError("fit needs at least one image")
         sample = opened_sample(sources, _SURVEYED_IMAGES)
-        results = over_images(sample, lambda items: [d.thinned() for d in _decode(items, SIDE)], 1)
+        results = over_sources(sample, lambda items: [d.thinned() for d in _decode(items, SIDE)], 1)
         surveyed = [found for found in results if not isinstance(found, Error)]
         if not surveyed:
             return cls()
@@ -132,21 +133,30 @@ class Framing:
                 scale = None
         return cls(side if may_shrink else SIDE, scale)
 
-    def photo(self, source: Source) -> Photo:
-        return next(self.photos([load(source)]))
+    @classmethod
+    def photo_of(cls, source: Source) -> Photo:
+        """Of an image on its own."""
+        items = [load(source)]
+        return cls.suiting(items).photos(items)[0]
 
-    def photos(self, items: Sequence[Image | Picture]) -> Iterator[Photo]:
-        return map(self._framed, _decode(items, self.side))
+    def photos(self, items: Sequence[Image | Picture]) -> list[Photo]:
+        return list(map(self._framed, _decode(items, self.side)))
 
     def each(
         self,
         X: Iterable[Source],
-        process: Callable[[Iterator[Photo]], Sequence[Result]],
+        process: Callable[[list[Photo]], Sequence[Result]],
         n_jobs: int | None,
         allow_truncated: bool = False,
     ) -> Iterator[Result | Error]:
         """Run `process` on chunks of photos. Each source gives a result or an error, in order."""
-        return over_images(X, lambda items: process(self.photos(items)), n_jobs, allow_truncated)
+        return over_sources(
+            as_sources(X),
+            lambda items: process(self.photos(items)),
+            n_jobs,
+            allow_truncated,
+            weigh=lambda item: _weigh(item, self.side),
+        )
 
     def table(
         self,

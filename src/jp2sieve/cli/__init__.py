@@ -8,7 +8,17 @@ from typing import Annotated
 import typer
 
 import jp2sieve
-from jp2sieve.cli import classify, convert, demo, duplicates, inspect, search, survey, train
+from jp2sieve.cli import (
+    annotate,
+    classify,
+    convert,
+    demo,
+    duplicates,
+    inspect,
+    search,
+    survey,
+    train,
+)
 from jp2sieve.cli.output import complain
 
 app = typer.Typer(
@@ -30,6 +40,8 @@ for command in (
     search.similar,
     duplicates.duplicates,
     survey.survey,
+    annotate.annotate,
+    annotate.contours,
 ):
     app.command()(command)
 

@@ -26,11 +26,13 @@ from jp2sieve.cli.options import (
 )
 from jp2sieve.cli.output import Failures, check_target, printable, progress, table
 from jp2sieve.cli.resume import resumable
+from jp2sieve.cli.tagging import Costs, Scoring, Top, cross_validate_annotator, evaluate_annotator
 from jp2sieve.cli.train import Recipe, against_the_rest, usable_examples
 from jp2sieve.sources.counting import count
 from jp2sieve.sources.items import stamp_of
 from jp2sieve.sources.labels import Example, read_examples
 from jp2sieve.sources.names import name_of
+from jp2sieve.sources.tags import read_tags
 
 if TYPE_CHECKING:
     from jp2sieve.report.tally import Tally
@@ -38,8 +40,10 @@ if TYPE_CHECKING:
 COLUMNS = ["source", "label", "probability", "stage", "cost", "error"]
 
 
-def _load_classifier(path: str, jobs: int) -> Any:
+def _load_classifier(path: str, jobs: int, may_annotate: bool = False) -> Any:
     model = js.load(path)
+    if hasattr(model, "annotations") and not may_annotate:
+        raise js.Error(path, "holds an annotator, which gives several labels; use `annotate`")
     if not hasattr(model, "classes_"):
         raise js.Error(path, f"holds {type(model).__name__}, which is not a classifier")
     return model.set_params(n_jobs=jobs)
@@ -190,6 +194,8 @@ def evaluate(
     positive: Positive = None,
     min_recall: MinRecall = None,
     max_cost: MaxCost = None,
+    top: Top = None,
+    costs: Costs = None,
     seed: Seed = 0,
     jobs: Jobs = -1,
     scheduler: Scheduler = None,
@@ -197,18 +203,26 @@ def evaluate(
     """Score a model on labelled images or, without one, cross-validate `train` on them."""
     jobs = jobs if scheduler is None else -1
     recipe, failures = Recipe(method, positive, min_recall, max_cost, seed, jobs), Failures()
-    check_target(report, *paths)
+    check_target(report, *paths, costs)
     paths = [name_of(path) for path in paths]
-    if len(paths) == 1:
-        with on_cluster(scheduler, jobs):
-            model, tally = _cross_validate(paths[0], recipe, folds, failures)
-    elif len(paths) == 2 and recipe == Recipe(jobs=jobs):
-        model = _load_classifier(paths[0], jobs)
-        tally = new_tally(model)
-        with on_cluster(scheduler, jobs):
-            score(model, _examples_for(model, paths[1]), tally, failures)
-    else:
+    if len(paths) > 2 or (len(paths) == 2 and recipe != Recipe(jobs=jobs)):
         raise typer.BadParameter("give MODEL and DATA, or DATA and training options")
+    data, scoring = paths[-1], Scoring(top, costs, report)
+    model = _load_classifier(paths[0], jobs, may_annotate=True) if len(paths) == 2 else None
+    with on_cluster(scheduler, jobs):
+        if hasattr(model, "annotations"):
+            evaluate_annotator(model, data, scoring)
+            return
+        if model is None and (tagged := read_tags(data)):
+            cross_validate_annotator(data, tagged, recipe, folds, scoring)
+            return
+        if top is not None or costs is not None:
+            raise typer.BadParameter("--top and --costs are for multi-label tables")
+        if model is None:
+            model, tally = _cross_validate(data, recipe, folds, failures)
+        else:
+            tally = new_tally(model)
+            score(model, _examples_for(model, data), tally, failures)
     print_scores(tally)
     finish_report(report, f"Evaluated on {Path(paths[-1]).name}", model, tally)
     failures.finish()

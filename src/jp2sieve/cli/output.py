@@ -49,6 +49,12 @@ def check_target(path: Path | None, *inputs: str | Path | None) -> None:
                 raise Error(str(path), "is an image or a container, and would be overwritten")
 
 
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, list):
+        return ";".join(map(str, cell))
+    return "" if cell is None else str(cell)
+
+
 @contextlib.contextmanager
 def table(
     path: Path | None, header: Sequence[str], as_json: bool = False
@@ -74,7 +80,7 @@ def table(
 
         def write(source: str, *others: object) -> None:
             cells = [f".{os.sep}" * bool(_FORMULA.match(source)) + source]
-            texts = ("" if cell is None else str(cell) for cell in others)
+            texts = map(_cell_text, others)
             cells += ["'" * bool(_FORMULA.match(text)) + text for text in texts]
             writer.writerow(map(printable, cells) if is_shown else cells)
 

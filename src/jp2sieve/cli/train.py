@@ -9,12 +9,17 @@ import jp2sieve as js
 from jp2sieve import runner
 from jp2sieve.cli.options import Jobs, MaxCost, Method, MethodOption, MinRecall, Positive, Seed
 from jp2sieve.cli.output import Failures, check_target, printable
+from jp2sieve.cli.tagging import train_annotator
 from jp2sieve.image.encodings import coding_of
 from jp2sieve.image.pictures import Picture
 from jp2sieve.sources.labels import Example, read_examples
+from jp2sieve.sources.tags import read_tags
 
 Data = Annotated[
-    str, typer.Argument(help="A folder with a sub-folder for each class, or a CSV file.")
+    str,
+    typer.Argument(
+        help="A folder with a sub-folder for each class, or a CSV file of labels or tags."
+    ),
 ]
 
 
@@ -103,6 +108,9 @@ def train(
     """Train a model on labelled images. Files that cannot be read are named and left out."""
     check_target(output, data)
     recipe, failures = Recipe(method, positive, min_recall, max_cost, seed, jobs), Failures()
+    if tagged := read_tags(data):
+        train_annotator(data, tagged, recipe, output)
+        return
     examples = usable_examples(data, recipe, failures)
     model = recipe.fit(examples)
     js.save(model, output)

@@ -54,6 +54,7 @@ def over_sources(
     n_jobs: int | None,
     allow_truncated: bool = False,
     chunk_samples: int | None = None,
+    weigh: Callable[[Image | Picture], int] = weigh,
 ) -> Iterator[Result | Error]:
     """Run `process` on chunks of sources. Each gives a result or an error, in order.
 

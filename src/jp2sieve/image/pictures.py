@@ -1,6 +1,7 @@
 """Inputs that are not JPEG 2000: arrays, and PNG, JPEG and TIFF files."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -30,15 +31,22 @@ class Picture:
     name: str
     content: Content | NDArray[Any]
 
-    def pixels(self) -> NDArray[Any]:
-        """(height, width, channels) integers of 8 or 16 bits."""
+    def pixels(self, side: int | None = None) -> NDArray[Any]:
+        """(height, width, channels) integers of 8 or 16 bits.
+
+        With `side`, a JPEG may come at down to an eighth of its size, but at least that long.
+        """
         if not isinstance(self.content, Content):
             return as_pixels(self.content)
         with allocating(self.name, self.content.size):
             data = self.content.read(0, self.content.size)
         kind = format_of(data[:SIGNATURE_BYTES])
         try:
-            decoded = _DECODERS[str(kind)](self.name, data)
+            decoded = (
+                _decode_jpeg(self.name, data, side)
+                if kind == "JPEG"
+                else _DECODERS[str(kind)](self.name, data)
+            )
         except Error:
             raise
         except Exception as error:  # each library has exceptions of its own for damage
@@ -57,7 +65,7 @@ def _decode_png(name: str, data: bytes) -> NDArray[Any]:
         return np.asarray(imagecodecs.png_decode(data))
 
 
-def _decode_jpeg(name: str, data: bytes) -> NDArray[Any]:
+def _decode_jpeg(name: str, data: bytes, side: int | None = None) -> NDArray[Any]:
     import PIL.Image
     import PIL.ImageOps
 
@@ -65,6 +73,8 @@ def _decode_jpeg(name: str, data: bytes) -> NDArray[Any]:
         picture = PIL.Image.open(io.BytesIO(data))
     except PIL.Image.DecompressionBombError as error:
         raise LimitError(name, f"too large: {error}") from None
+    if side is not None:
+        picture.draft(None, (side, 1) if picture.width > picture.height else (1, side))
     with allocating(name, 8 * picture.width * picture.height):
         upright = PIL.ImageOps.exif_transpose(picture)
         return np.asarray(upright.convert("L" if picture.mode == "L" else "RGB"))
@@ -92,7 +102,11 @@ def _decode_tiff(name: str, data: bytes) -> NDArray[Any]:
             return np.moveaxis(pixels, 0, 2) if series.axes == "SYX" else pixels
 
 
-_DECODERS = {"PNG": _decode_png, "JPEG": _decode_jpeg, "TIFF": _decode_tiff}
+_DECODERS: dict[str, Callable[[str, bytes], NDArray[Any]]] = {
+    "PNG": _decode_png,
+    "JPEG": _decode_jpeg,
+    "TIFF": _decode_tiff,
+}
 
 
 def load(source: Source | Picture, allow_truncated: bool = False) -> Image | Picture:

@@ -20,15 +20,22 @@ class Example(NamedTuple):
     group: str | None = None
 
 
+def _is_archive(path: str) -> bool:
+    return split_name(path)[0].partition("?")[0].lower().endswith(ARCHIVE_SUFFIXES)
+
+
+def is_table(path: str) -> bool:
+    return not _is_archive(path) and not listing.is_folder(path)
+
+
 def read_examples(path: str) -> list[Example]:
     """From the sub-folders of a folder or archive, or a CSV file with `source` and `label`."""
     path = name_of(path)
-    is_archive = split_name(path)[0].partition("?")[0].lower().endswith(ARCHIVE_SUFFIXES)
     try:
         if listing.is_folder(path):
             examples = _from_folders(path)
         else:
-            examples = _from_archive(path) if is_archive else _from_table(path)
+            examples = _from_archive(path) if _is_archive(path) else _from_table(path)
     except Error:
         raise
     except OSError as error:
