@@ -7,6 +7,7 @@ import zipfile
 
 import containers
 import imagecodecs
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from pictures import picture
@@ -44,7 +45,7 @@ def test_members_open_by_name_in_any_order(tmp_path, name, ranges, request):
     path = pack(tmp_path / name, FILES | CLUTTER)
     items = js.find(tmp_path)
     assert items == js.find(path) == [f"{path}#{member}" for member in FILES]
-    assert js.find(f"{path}#a") == js.find(items[0]) == items[:1]
+    assert js.find(f"{path}#a") == js.find(items[0]) == js.find(f"{path}#*/?.jp2") == items[:1]
     for item, pixels in reversed(list(zip(items, PIXELS.values(), strict=True))):
         assert js.open(item).name == item
         assert_array_equal(js.open(item).pixels(), pixels)
@@ -66,6 +67,7 @@ def test_containers_within_an_archive(tmp_path):
     members = ["inner.tar#x.jp2", "inner.tar#y.png", *(f"series#frame={n}" for n in (1, 2, 3))]
     items = js.find(path)
     assert items == [f"{path}#{member}" for member in [*members, "single"]]
+    assert js.find(f"{path}#series") == items[2:5] == js.find(*items[2:5])
     first, second, third = PIXELS.values()
     for item, pixels in zip(items, [third, grey, first, second, third, first], strict=True):
         assert_array_equal(load(item).pixels().squeeze(), pixels)
@@ -118,3 +120,14 @@ def test_a_cut_archive_is_reported_and_keeps_what_it_has(tmp_path, name):
         js.open(last)
     if name != "a.zip":
         assert_array_equal(js.open(members[0]).pixels(), PIXELS["a/1.jp2"])
+
+
+def test_a_zipped_sentinel_product_is_one_image(tmp_path):
+    band = picture(12, 12, dtype=np.uint16, bits=13)
+    files = {f"S2.SAFE/GRANULE/g/IMG_DATA/T_{name}.jp2": js.encode(band) for name in ("B03", "B08")}
+    files["S2.SAFE/MTD_MSIL1C.xml"] = b"<a><QUANTIFICATION_VALUE>10000</QUANTIFICATION_VALUE></a>"
+    path = pack(tmp_path / "S2.SAFE.zip", files)
+    zipfile.ZipFile(path).extractall(tmp_path)
+    folder, zipped = js.find(tmp_path)
+    assert js.find(zipped) == [zipped] == [f"{path}#S2.SAFE"]
+    assert_array_equal(js.open(zipped).pixels(), js.open(folder).pixels())

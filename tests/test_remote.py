@@ -81,6 +81,7 @@ def test_a_web_server_gives_what_the_disk_does(server, folder, takes_ranges):
 def test_a_bucket_gives_what_the_disk_does(folder):
     with servers.bucket_of(folder):
         assert_like_the_folder("s3://bucket", folder)
+        assert js.open("s3://dummy:du/mmy@bucket/large.jp2").name == "s3://bucket/large.jp2"
 
 
 def test_other_urls_of_fsspec(folder):
@@ -129,6 +130,16 @@ def test_a_silent_server_times_out(server, monkeypatch):
     server.delay = 1
     with pytest.raises(js.ReadError, match=r"timed out after 0\.05 s"):
         js.open(f"{server.url}/large.jp2")
+
+
+@pytest.mark.slow
+def test_a_silent_bucket_times_out(server, monkeypatch):
+    monkeypatch.setenv("JP2SIEVE_TIMEOUT", "0.1")
+    options = {"endpoint_url": server.url, "key": "dummy", "secret": "dummy"}
+    monkeypatch.setitem(fsspec.config.conf, "s3", options)
+    server.delay = 3
+    with pytest.raises(js.ReadError, match="timed out"):
+        js.open("s3://bucket/large.jp2")
 
 
 def test_errors_inside_the_list_of_results():
@@ -184,6 +195,9 @@ def test_names_tell_files_apart_but_not_signatures():
     assert name_of("ftp://me:p@ss@host/a@b.jp2") == "ftp://host/a@b.jp2"
     assert name_of("zip://a.jp2::https://token@host/a.zip") == "zip://a.jp2::https://host/a.zip"
     assert name_of("https://host/get?id=7&X-Amz-Date=1#a.jp2") == "https://host/get?id=7#a.jp2"
+    assert name_of("s3://KEY:se/cr+et@bucket/a?sig=1") == "s3://bucket/a"
+    for plain in ("http://[::1]:80/a@b", "http://host:80/a@b", "az://box@account/a?.jp2"):
+        assert name_of(plain) == plain
     first, second = (name_of(f"https://host/get?thing={number}") for number in (1, 2))
     assert name_of(first) == first != second
 

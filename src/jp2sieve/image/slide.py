@@ -16,6 +16,7 @@ from jp2sieve.image.depth import whole_number
 from jp2sieve.image.image import Image, Piece
 from jp2sieve.image.info import Info
 from jp2sieve.image.rendering import Composite, Rendered, Stop, Window, render
+from jp2sieve.runner import attempt, raising
 from jp2sieve.runtime import allocating
 from jp2sieve.sources.content import Content
 from jp2sieve.sources.tiling import Place
@@ -70,10 +71,12 @@ class Slide(Image):
             self.present, self._is_cut = self.present & ~is_lost, True
         if not self.present.any():
             raise CorruptError(content.name, "damaged: it has no tiles")
-        # The last may be a short strip, with fewer levels.
-        ends = self._evenly_spread(2)
-        self._typical, last = (Image(tile, allow_truncated) for tile in tiling.read(ends * 2)[:2])
-        self._levels = min(self._typical.info.levels, last.info.levels)
+        # One may be damaged, and the last may be a short strip with fewer levels.
+        opened = [
+            attempt(Image, tile, allow_truncated) for tile in tiling.read(self._evenly_spread(3))
+        ]
+        sound = [tile for tile in opened if isinstance(tile, Image)] or list(raising(opened))
+        self._typical, self._levels = sound[0], min(tile.info.levels for tile in sound)
         self._codestream = cast(Codestream, _Totals(content, self._sampler(), self._typical))
 
     def __reduce__(self) -> tuple[type["Slide"], tuple[Content, bool]]:

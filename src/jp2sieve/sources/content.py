@@ -2,6 +2,7 @@
 
 import errno
 import io
+import os
 import tempfile
 import threading
 import weakref
@@ -157,6 +158,8 @@ class _Spool:
         weakref.finalize(self, self.file.close)
 
     def __call__(self, offset: int, length: int) -> bytes:
+        if hasattr(os, "pread") and length < 1 << 30:  # a forked process shares the position
+            return os.pread(self.file.fileno(), length, offset)
         with self._lock:
             self.file.seek(offset)
             return self.file.read(length)
@@ -177,5 +180,6 @@ def spooled(name: str, pieces: Iterable[bytes]) -> Content:
         if size > room:
             raise LimitError(name, "too large: would fill half the room for temporary files")
         spool.file.writelines(held)
+        spool.file.flush()
         held.clear()
     return Content(name, size, fetch=spool) if spool else Content(name, size, b"".join(held))

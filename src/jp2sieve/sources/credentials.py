@@ -8,9 +8,16 @@ import hashlib
 import re
 from urllib.parse import quote, unquote
 
-# A password may hold "@" unescaped. Azure's "container@account" has no colon, and is no secret.
-_USER = re.compile(r"(?i)(?:(?<=://)[^/]*:[^/]*|(?<=http://)[^/?#]*|(?<=https://)[^/?#]*)@")
-_QUERY = re.compile(r"(?i)(https?://[^?#]*)\?([^#]*)")
+_USER = re.compile(
+    r"""(?<=://) (?:
+        [^/]* : [^/]*                             # a password may hold "@" unescaped,
+      | [^/:@[]* : (?!:|/|\d*(?:[/?\#]|$)) [^@\s]*  # or "/", as keys to buckets do
+      | (?: (?<=http://) | (?<=https://) ) [^/?\#]*  # a token; Azure's "container@" is none
+    ) @""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# Off the web, a question mark may be part of a pattern.
+_QUERY = re.compile(r"(?i)(https?://[^?#]*|://[^?#]*(?=\?[\w-]+=))\?([^#]*)")
 # These change whenever a link is signed again, and never say which file is meant.
 _SIGNING = re.compile(
     r"(?i)x-amz-.*|x-goog-.*|signature|expires|policy|key-pair-id|awsaccesskeyid|googleaccessid"
@@ -48,6 +55,12 @@ def public(url: str) -> str:
     return shown
 
 
+def user_in(url: str) -> str:
+    """The user and password, or ""."""
+    match = _USER.search(url)
+    return match[0][:-1] if match else ""
+
+
 def remember(shown: str, url: str) -> None:
     _locations[shown.rstrip("/")] = url.rstrip("/")
 
@@ -68,8 +81,7 @@ def located(shown: str) -> str:
 def scrubbed(text: str, shown: str) -> str:
     """A library's message about a URL. Any other URL in it, as of a redirect, loses its query."""
     text = re.sub(r"(://[^\s'\"?]*)\?[^\s'\"]*", r"\1", _USER.sub("", text))
-    for user in _USER.findall(located(shown)):
-        secret = user[:-1].split(":", 1)[-1]
-        for spelling in filter(None, {secret, unquote(secret), quote(secret)}):
-            text = text.replace(spelling, "***")
+    secret = user_in(located(shown)).split(":", 1)[-1]
+    for spelling in filter(None, {secret, unquote(secret), quote(secret)}):
+        text = text.replace(spelling, "***")
     return text

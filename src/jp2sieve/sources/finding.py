@@ -1,8 +1,9 @@
 """Listing the images under folders, globs, URLs and containers."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from pathlib import Path
 
 from jp2sieve.errors import Error, MissingFileError
 from jp2sieve.runner import raising
@@ -59,26 +60,45 @@ def _is_worth_a_look(name: str, base_name: str) -> bool:
     return not is_url(name) or not dot or suffix.isdecimal() or suffix in ("ima", "img", "bin")
 
 
-def _in_container(
-    name: str, container: Container | None, tiles: bool, depth: int, under: str = ""
-) -> Iterator[str]:
-    if container is None:
-        yield name
-        return
-    for member in container.members(tiles):
-        if under and not f"{member}/".startswith(f"{under}/"):
+def _in_archive(archive: Archive, members: Iterable[str], tiles: bool, depth: int) -> Iterator[str]:
+    products = set()
+    for member in members:
+        steps = member.split("/")
+        if any(map(is_hidden, steps)):
             continue
-        if not isinstance(container, Archive):
-            yield container.name_of(member)
-        elif member == under or not any(map(is_hidden, member.split("/"))):
-            yield from _in_file(
-                container.name_of(member),
-                member.rpartition("/")[2],
-                partial(container.start_of, member),
-                partial(container_in, container, member, depth),
-                tiles,
-                depth + 1,
-            )
+        if ends := [place for place, step in enumerate(steps[:-1], 1) if is_product(step)]:
+            if (product := "/".join(steps[: ends[0]])) not in products:
+                products.add(product)
+                yield archive.name_of(product)
+            continue
+        start, container = (
+            partial(archive.start_of, member),
+            partial(container_in, archive, member, depth),
+        )
+        yield from _in_file(archive.name_of(member), steps[-1], start, container, tiles, depth + 1)
+
+
+def _in_container(name: str, container: Container | None, tiles: bool, depth: int) -> Iterator[str]:
+    if container is None:
+        return iter([name])
+    if isinstance(container, Archive):
+        return _in_archive(container, container.members(), tiles, depth)
+    return map(container.name_of, container.members(tiles))
+
+
+def _under(container: Container, member: str, tiles: bool, depth: int = 0) -> Iterator[str]:
+    """The images that a place in a container stands for."""
+    if not isinstance(container, Archive):
+        return map(container.name_of, container.under(member, tiles))
+    try:
+        path, rest = container.split(member)
+    except MissingFileError:
+        return _in_archive(container, container.matching(member), tiles, depth)
+    is_picture = path.lower().endswith(PICTURE_SUFFIXES)
+    inner = None if is_picture else container_in(container, path, depth)
+    if inner is not None and rest:
+        return _under(inner, rest, tiles, depth + 1)
+    return _in_container(container.name_of(member), inner, tiles, depth + 1)
 
 
 def come_across(path: str, tiles: bool = False) -> Iterator[str]:
@@ -122,26 +142,24 @@ def _expand(pattern: str, tiles: bool) -> Iterator[str | Error]:
 def _named(name: str, tiles: bool) -> Iterator[str | Error]:
     path, member = split_name(name)
     is_there = not is_url(path) and os.path.lexists(path)
-    if not is_there and listing.is_pattern(name):
+    is_local_folder = is_there and Path(path).is_dir()
+    if not is_there and listing.is_pattern(path):
         yield from _expand(name, tiles)
     elif not is_there and not is_url(path):
         yield MissingFileError(name, "no such file or folder")
-    elif (
-        not member
-        and listing.base_name(path).lower().endswith(PICTURE_SUFFIXES)
-        and (
-            is_url(path) or os.path.isfile(path)  # noqa: PTH113
-        )
-    ):
+    elif member:
+        container, is_empty = container_at(path), True
+        for item in _under(container, member.rstrip("/"), tiles) if container else ():
+            is_empty = False
+            yield item
+        if is_empty:
+            yield MissingFileError(name, "no such image in that file")
+    elif listing.base_name(path).lower().endswith(PICTURE_SUFFIXES) and not is_local_folder:
         yield path
-    elif not member and listing.is_folder(path):
+    elif listing.is_folder(path):
         yield from _walk(path, tiles)
-    else:  # a member may be a folder of an archive, a page or a slide; if not, it is one image
-        found = _in_container(name, container_at(path), tiles, 0, member.rstrip("/"))
-        first = next(found, name if member else None)
-        if first is not None:
-            yield first
-            yield from found
+    else:
+        yield from _in_container(name, container_at(path), tiles, 0)
 
 
 def iterate_images(path: str, tiles: bool = False) -> Iterator[str | Error]:

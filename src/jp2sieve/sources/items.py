@@ -110,7 +110,7 @@ def _kept(name: str, version: Hashable, read: Callable[[], Content]) -> Containe
 def container_at(path: str, content: Content | None = None) -> Container | None:
     """The file at a path or URL, if it is a container. `content` saves reading it again."""
     version = stamp_of(path) if is_url(path) else identity_of(_status(path))
-    return _kept(path, version, lambda: content or read_content(path))
+    return _kept(path, version, lambda: content or read_content(path, is_lazy=True))
 
 
 def container_in(archive: Container, member: str, depth: int) -> Container | None:
@@ -157,6 +157,15 @@ def _read_member(container: Container | None, member: str, name: str) -> Content
         if container is None and not member:
             return archive.open(path)
     raise MissingFileError(name, "no such image: the file is no container")
+
+
+def read_file(name: str) -> Content:
+    """Start reading a file of any kind, which may lie in an archive."""
+    path, member = split_name(name)
+    archive = container_at(path) if member else None
+    if isinstance(archive, Archive) and member in archive.entries:
+        return archive.open(member)
+    return read_content(name)
 
 
 def read_item(source: ByteSource) -> Content:

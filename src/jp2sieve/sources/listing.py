@@ -10,8 +10,10 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from jp2sieve.errors import read_error
+from jp2sieve.sources.containers.base import Archive
 from jp2sieve.sources.credentials import located, remember
-from jp2sieve.sources.names import is_http, is_url
+from jp2sieve.sources.items import container_at
+from jp2sieve.sources.names import is_http, is_url, split_name
 
 _RUN_NAMES = 1 << 13
 _FOLDER = "\1"  # after a name, it sorts as the name alone would
@@ -48,8 +50,18 @@ def _remote_entries(folder: str) -> Iterator[tuple[str, bool]]:
     return iter(sorted(entries.items()))
 
 
+def _entries_in(archive: Archive, folder: str) -> Iterator[tuple[str, bool]]:
+    below = (path[len(folder) + 1 :].partition("/") for path in archive.matching(folder))
+    return iter(
+        sorted({(archive.name_of(f"{folder}/{name}"), bool(mark)) for name, mark, _ in below})
+    )
+
+
 def entries(folder: str) -> Iterator[tuple[str, bool]]:
     """(path, whether it is a folder) for all that is in a folder, in the order of their names."""
+    path, member = split_name(folder)
+    if member and isinstance(archive := container_at(path), Archive):
+        return _entries_in(archive, member.rstrip("/"))
     if is_url(folder):
         return _remote_entries(folder)
     try:
@@ -64,6 +76,7 @@ def entries(folder: str) -> Iterator[tuple[str, bool]]:
 def is_pattern(path: str) -> bool:
     if is_http(path):  # "?" starts a query, and brackets may hold an address
         return "*" in path.partition("?")[0]
+    path = re.sub(r"\?[\w-]+=.*", "", path) if is_url(path) else path
     return glob.escape(path) != path
 
 
@@ -101,6 +114,8 @@ def _remote_matches(folder: str, parts: list[str]) -> Iterator[tuple[str, bool]]
 def base_name(path: str) -> str:
     if not is_url(path):
         return os.path.basename(path)  # noqa: PTH119
+    if "#" in path and "/" in (member := split_name(path)[1]):
+        return member.rpartition("/")[2]
     if is_http(path):
         return unquote(path.partition("?")[0].rpartition("/")[2])
     return path.partition("://")[2].partition("::")[0].rpartition("/")[2]

@@ -40,13 +40,13 @@ class _PathRanges:
         return data
 
 
-def _from_path(name: str) -> Content:
+def _from_path(name: str, is_lazy: bool = False) -> Content:
     with open(name, "rb", buffering=0, opener=_without_blocking) as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise ReadError(name, "cannot be read: not a regular file")
         ranges = _PathRanges(name, os.path.abspath(name), identity_of(status))  # noqa: PTH100
-        if status.st_size > contents.WHOLE_FILE_BYTES:
+        if is_lazy or status.st_size > contents.WHOLE_FILE_BYTES:
             return Content(name, status.st_size, fetch=ranges)
         data = file.readall()
         if identity_of(os.fstat(file.fileno())) != identity_of(status):
@@ -86,15 +86,18 @@ def _from_file(name: str, file: BinaryIO) -> Content:
     return content
 
 
-def read_content(source: ByteSource, name: str | None = None) -> Content:
-    """Start reading a source. A binary file is read from its position, and left there."""
+def read_content(source: ByteSource, name: str | None = None, is_lazy: bool = False) -> Content:
+    """Start reading a source. A binary file is read from its position, and left there.
+
+    A small file is read at once, unless it is on disk and `is_lazy`.
+    """
     name = name or name_of(source)
     if isinstance(source, bytes | bytearray | memoryview):
         data = bytes(source)  # a copy only if the caller could still change it
         return Content(name, len(data), data)
     try:
         if isinstance(source, str | os.PathLike):
-            return _from_url(name) if is_url(name) else _from_path(name)
+            return _from_url(name) if is_url(name) else _from_path(name, is_lazy)
         if hasattr(source, "read"):
             return _from_file(name, source)
     except ReadError:

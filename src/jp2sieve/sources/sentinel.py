@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from jp2sieve.errors import CorruptError, MissingFileError, UnsupportedError
 from jp2sieve.sources import listing
-from jp2sieve.sources.items import stamp_of
-from jp2sieve.sources.reading import read_content
+from jp2sieve.sources.items import read_file, stamp_of
 
 #: In the order of their numbers in the metadata.
 BANDS = ("B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B09", "B10", "B11", "B12")
@@ -16,7 +15,7 @@ USUAL_QUANTIFICATION = 10_000
 
 _BAND_FILE = re.compile(rf"(?i)(?:.*_)?({'|'.join(BANDS)})(?:_(\d+)m)?\.jp2")
 _METADATA_FILE = re.compile(r"(?i)(.*_)?MTD_(MSI|SAF)L\w+\.xml")
-_IN_PRODUCT = re.compile(r"(?i)([^#]*\.SAFE)[/\\]GRANULE[/\\]")
+_IN_PRODUCT = re.compile(r"(?i)(.*\.SAFE)[/\\]GRANULE[/\\]")
 _LARGEST_METADATA = 1 << 24
 
 
@@ -28,7 +27,7 @@ class Calibration(NamedTuple):
 
 
 def is_product(name: str) -> bool:
-    return name.rstrip("/\\")[-5:].upper() == ".SAFE" and "#" not in listing.base_name(name)
+    return name.rstrip("/\\")[-5:].upper() == ".SAFE"
 
 
 def _below(folder: str, name: str | None = None) -> list[str]:
@@ -68,7 +67,7 @@ def _read_calibrations(path: str, stamp: str) -> dict[str, Calibration]:
     from xml.etree import ElementTree
 
     try:
-        root = ElementTree.fromstring(read_content(path).read(0, _LARGEST_METADATA))
+        root = ElementTree.fromstring(read_file(path).read(0, _LARGEST_METADATA))
         offsets, quantification = {}, math.nan
         for element in root.iter():
             tag = element.tag.rpartition("}")[2]

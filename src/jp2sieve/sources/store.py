@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
@@ -12,7 +13,7 @@ from jp2sieve.errors import Error, MissingExtraError, MissingFileError, ReadErro
 from jp2sieve.extras import extra
 from jp2sieve.runtime import require_memory
 from jp2sieve.sources.content import changed
-from jp2sieve.sources.credentials import located, scrubbed
+from jp2sieve.sources.credentials import located, scrubbed, user_in
 from jp2sieve.sources.names import is_http
 from jp2sieve.sources.spans import Span
 
@@ -22,43 +23,50 @@ _PAUSES = (0.2, 1.0)  # seconds before the second and the third try
 _AT_ONCE = 32
 _WORTH_ANOTHER_TRY = (408, 429, 500, 502, 503, 504)
 _UNSATISFIABLE = 416
-_EXTRAS = {
-    "s3": "s3fs",
-    "s3a": "s3fs",
-    "gs": "gcsfs",
-    "gcs": "gcsfs",
-    "az": "adlfs",
-    "abfs": "adlfs",
-}
+_SLOWEST_BYTES_A_SECOND = 50_000
+_S3, _GCS, _AZURE = ("s3fs", "s3"), ("gcsfs", "gcs"), ("adlfs", "azure")
+_EXTRAS = {"s3": _S3, "s3a": _S3, "gs": _GCS, "gcs": _GCS, "az": _AZURE, "abfs": _AZURE}
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
 
 
 def _timeout() -> float:
-    stated = os.environ.get("JP2SIEVE_TIMEOUT") or "20"
+    stated = os.environ.get("JP2SIEVE_TIMEOUT") or "15"
     if not re.fullmatch(r"\d*\.?\d+", stated) or float(stated) == 0:
         raise ValueError(f"JP2SIEVE_TIMEOUT must be a number of seconds, not {stated!r}")
     return float(stated)
 
 
-def _options(name: str, protocol: str) -> dict[str, Any]:
-    """Ours, where the user's configuration of fsspec has none of that name."""
-    import fsspec.config
+def _web(name: str, url: str) -> tuple[Any, str]:
+    import fsspec
 
-    seconds, configured = _timeout(), fsspec.config.conf.get(protocol, {})
-    if is_http(name):
-        aiohttp = extra("aiohttp", "http", name)
-        # Silence counts, not the whole time, so a slow line still gets a large range through.
-        timeout = aiohttp.ClientTimeout(sock_connect=seconds, sock_read=seconds)
-        client = {"timeout": timeout, "trust_env": True} | configured.get("client_kwargs", {})
-        headers = {"Accept-Encoding": "identity"} | configured.get("headers", {})
-        return {"client_kwargs": client, "headers": headers}
+    aiohttp, seconds = extra("aiohttp", "http", name), _timeout()
+    options = dict(fsspec.config.conf.get("http", {}))
+    options |= fsspec.config.conf.get(url.partition(":")[0].lower(), {})
+    # Silence counts, not the whole time, so a slow line still gets a large range through.
+    timeout = aiohttp.ClientTimeout(sock_connect=seconds, sock_read=seconds)
+    options["client_kwargs"] = {"timeout": timeout} | options.get("client_kwargs", {})
+    options["headers"] = {"Accept-Encoding": "identity"} | options.get("headers", {})
+    # A link's own escapes must reach the server untouched, or its signature fails.
+    options["encoded"] = unquote(url) != url and " " not in url
+    return fsspec.filesystem("http", **options), url
+
+
+def _elsewhere(name: str, url: str) -> tuple[Any, str]:
+    import fsspec
+
+    protocol, options = url.partition("://")[0], dict[str, Any]()
     if protocol in _EXTRAS:
-        extra(_EXTRAS[protocol], _EXTRAS[protocol].removesuffix("fs").replace("adl", "azure"), name)
-    options: dict[str, Any] = {"use_listings_cache": False} if protocol in _EXTRAS else {}
-    if protocol in ("s3", "s3a"):
-        limits = {"connect_timeout": seconds, "read_timeout": seconds}
-        options["config_kwargs"] = limits | configured.get("config_kwargs", {})
-    return options
+        extra(*_EXTRAS[protocol], name)
+        options["use_listings_cache"] = False
+    if _EXTRAS.get(protocol) is _S3 and (user := user_in(url)):
+        options["key"], _, options["secret"] = map(unquote, user.partition(":"))
+        url = url.replace(f"{user}@", "", 1)
+    system, path = fsspec.core.url_to_fs(url, **options)
+    return system, path
+
+
+def _is_silence(error: BaseException) -> bool:
+    return isinstance(error, TimeoutError) or "Timeout" in type(error).__name__
 
 
 def _is_lasting(error: BaseException) -> bool:
@@ -73,30 +81,31 @@ class Store:
     """One URL, given by its public name."""
 
     def __init__(self, name: str) -> None:
-        import fsspec
-
-        self.name = name
+        self.name, self._is_web = name, is_http(name)
         #: As the headers of an HTTP response gave them.
         self.size: int | None = None
         self.version: str | None = None
         self._is_page = False
-        self._request: dict[str, Any] = {}
-        url = located(name)
+        self._connect()
+
+    def _connect(self) -> None:
         with self._translating():
-            if is_http(name):
-                # A link's own escapes must reach the server untouched, or its signature fails.
-                is_escaped = unquote(url) != url and " " not in url
-                options = _options(name, url.partition(":")[0].lower())
-                self.system, self.path = (
-                    fsspec.filesystem("http", encoded=is_escaped, **options),
-                    url,
-                )
-                self._request = {"raise_for_status": self._inspect}
-            else:
-                options = {} if "::" in url else _options(name, url.partition(":")[0])
-                self.system, self.path = fsspec.core.url_to_fs(url, **options)
-        if self.system.async_impl:
-            self._request["batch_size"] = _AT_ONCE
+            connect = _web if self._is_web else _elsewhere
+            self._system, self.path = connect(self.name, located(self.name))
+        self._process = os.getpid()
+
+    @property
+    def system(self) -> Any:
+        if self._process != os.getpid():  # connections do not survive a fork
+            self._connect()
+        return self._system
+
+    def _limits(self, expected_bytes: int = 0) -> dict[str, Any]:
+        """For one call. Clients of buckets try again by themselves, for many minutes."""
+        if self._is_web:
+            return {"raise_for_status": self._inspect}
+        seconds = _timeout() + expected_bytes / _SLOWEST_BYTES_A_SECOND
+        return {"timeout": seconds} if self.system.async_impl else {}
 
     @contextlib.contextmanager
     def _translating(self) -> Iterator[None]:
@@ -117,19 +126,20 @@ class Store:
             return MissingFileError(self.name, "cannot be read: no such file or folder")
         if isinstance(status, int):
             cause = f"the server answered {status} {getattr(error, 'message', '')}"
-        elif isinstance(error, TimeoutError) or "Timeout" in type(error).__name__:
+        elif _is_silence(error):
             cause = f"timed out after {_timeout():g} s (JP2SIEVE_TIMEOUT)"
         else:
             cause = str(error) or type(error).__name__
         return ReadError(self.name, f"cannot be read: {scrubbed(cause, self.name).strip()}")
 
     def ask(self, request: Callable[[], Result]) -> Result:
+        """With up to three tries, or two if the server stays silent."""
         with self._translating():
-            for pause in _PAUSES:
+            for tries, pause in enumerate(_PAUSES):
                 try:
                     return request()
                 except Exception as error:
-                    if _is_lasting(error):
+                    if _is_lasting(error) or (tries and _is_silence(error)):
                         raise
                 time.sleep(pause)
             return request()
@@ -155,40 +165,47 @@ class Store:
     def read(self, spans: Sequence[Span]) -> list[bytes]:
         """What comes back for each span. From a server that ignores ranges, that is the file."""
         found: dict[Span, bytes] = {}
-
-        def request() -> None:
-            due = [span for span in spans if span not in found]
-            starts, ends = map(list, zip(*due, strict=True))
-            results = self.system.cat_ranges([self.path] * len(due), starts, ends, **self._request)
-            errors = []
-            for span, result in zip(due, results, strict=True):
-                if not isinstance(result, BaseException):
-                    found[span] = bytes(result)
-                elif span[0] == 0 and _is_past_the_end(result):
-                    found[span] = b""
-                else:
-                    errors.append(result)
-            if errors:
-                raise next(filter(_is_lasting, errors), errors[0])
-
-        self.ask(request)
+        for first in range(0, len(spans), 2 * _AT_ONCE):  # so that a failure ends it soon
+            self.ask(partial(self._request, spans[first : first + 2 * _AT_ONCE], found))
         return [found[span] for span in spans]
+
+    def _request(self, spans: Sequence[Span], found: dict[Span, bytes]) -> None:
+        due = [span for span in spans if span not in found]
+        starts, ends = map(list, zip(*due, strict=True))
+        options = self._limits(sum(ends) - sum(starts))
+        if self.system.async_impl:
+            options["batch_size"] = _AT_ONCE
+        results, errors = (
+            self.system.cat_ranges([self.path] * len(due), starts, ends, **options),
+            [],
+        )
+        for span, result in zip(due, results, strict=True):
+            if not isinstance(result, BaseException):  # fsspec returns errors among the results
+                found[span] = bytes(result)
+            elif span[0] == 0 and _is_past_the_end(result):
+                found[span] = b""
+            else:
+                errors.append(result)
+        if errors:
+            raise next(filter(_is_lasting, errors), errors[0])
+
+    def _info(self) -> Any:
+        return self.ask(lambda: self.system.info(self.path, **self._limits()))
 
     def status(self) -> tuple[int | None, str]:
         """(the size if it is known, something that changes when the file does)."""
-        if is_http(self.name):
+        if self._is_web:
             if self.version is None:
                 self._ask_for_headers()
             return self.size, self.version or ""
-        info = self.ask(lambda: self.system.info(self.path))
-        if info["type"] == "directory":
+        if (info := self._info())["type"] == "directory":
             raise ReadError(self.name, "cannot be read: not a regular file")
         return info["size"], next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
 
     def is_folder(self) -> bool:
         """On the web, that is a page of links."""
-        if not is_http(self.name):
-            return bool(self.ask(lambda: self.system.info(self.path))["type"] == "directory")
+        if not self._is_web:
+            return bool(self._info()["type"] == "directory")
         self.status()
         return self._is_page
 
@@ -210,6 +227,5 @@ class _EnoughError(Error):
 
 
 def _is_past_the_end(error: BaseException) -> bool:
-    return getattr(error, "status", None) == _UNSATISFIABLE or "InvalidRange" in str(
-        error.__cause__
-    )
+    status = getattr(error, "status", None)
+    return status == _UNSATISFIABLE or "InvalidRange" in str(error.__cause__)

@@ -8,6 +8,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from typing import IO
 
 from jp2sieve.errors import CorruptError, TruncatedError, UnsupportedError
@@ -18,6 +19,7 @@ from jp2sieve.sources.spans import Span
 
 _PIECE_BYTES = 1 << 20
 _SMALL_REMOTE_BYTES = 1 << 17
+_UNPACKED_IN_MEMORY_BYTES = 1 << 26
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _ENCRYPTED = 1
 _DECOMPRESSORS = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}
@@ -34,6 +36,7 @@ def _tidy(path: str) -> str:
 class Zip(Archive):
     def __init__(self, content: Content) -> None:
         super().__init__(content)
+        self._last_unpacked = "", b""
         with parsing(content.name, "ZIP"):
             self._zip = zipfile.ZipFile(content.as_file())
         for info in self._zip.infolist():
@@ -57,6 +60,16 @@ class Zip(Archive):
         except NotImplementedError as error:
             raise UnsupportedError(self.name_of(member), f"not supported: {error}") from None
 
+    def _unpacked(self, member: str) -> bytes:
+        with parsing(self.name_of(member), "ZIP"), self._unpacking(member) as file:
+            return file.read(_UNPACKED_IN_MEMORY_BYTES + 1)
+
+    def _fetch(self, member: str, offset: int, length: int) -> bytes:
+        """For training images that no longer fit in memory."""
+        if (last := self._last_unpacked)[0] != member:
+            last = self._last_unpacked = member, self._unpacked(member)
+        return last[1][offset : offset + length]
+
     def start_of(self, member: str) -> bytes:
         with parsing(self.name_of(member), "ZIP"), self._unpacking(member) as file:
             return file.read(SIGNATURE_BYTES)
@@ -69,9 +82,12 @@ class Zip(Archive):
             end = info.header_offset + 256 + len(info.filename) + info.compress_size
             self.content.expect([(info.header_offset, end)])
         with parsing(name, "ZIP"):
-            if not is_stored:
+            if not is_stored and info.file_size > _UNPACKED_IN_MEMORY_BYTES:
                 with self._unpacking(member) as file:
                     return spooled(name, _pieces(file))
+            if not is_stored:
+                data = self._unpacked(member)
+                return Content(name, len(data), data, partial(self._fetch, member))
             part = self.content.part(name, self._stored_span(info))
         if is_small and part.data is None:
             part.data = part.read(0, part.size)

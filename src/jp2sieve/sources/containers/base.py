@@ -6,12 +6,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jp2sieve.errors import CorruptError, Error, LimitError, MissingFileError
+from jp2sieve.errors import CorruptError, Error, LimitError, MissingFileError, ReadError
 from jp2sieve.sources.content import Content, Palette
 from jp2sieve.sources.names import join_name
 from jp2sieve.sources.spans import Span
@@ -32,6 +33,9 @@ def parsing(name: str, kind: str) -> Iterator[None]:
     except MemoryError:
         raise LimitError(name, "too large: the system refused the memory") from None
     except Exception as error:
+        reason = error.__context__
+        if isinstance(reason, ReadError):  # the library took a failed read for damage
+            raise reason from None
         cause = str(error) or type(error).__name__
         raise CorruptError(name, f"damaged {kind} file: {cause}") from error
 
@@ -66,6 +70,10 @@ class Container(ABC):
     @abstractmethod
     def open(self, member: str) -> Content: ...
 
+    def under(self, member: str, tiles: bool) -> Iterator[str]:
+        """The members that a name stands for: a page's images, a slide's tiles, or itself."""
+        yield member
+
     def name_of(self, member: str) -> str:
         return join_name(self.content.name, member)
 
@@ -95,6 +103,14 @@ class Archive(Container):
                 raise self.damage or self.lacks(member)
         return path, member[len(path) + 1 :]
 
+    def matching(self, member: str) -> Iterator[str]:
+        """The files under a folder of the archive, or those that a pattern matches."""
+        return (
+            path
+            for path in self.members()
+            if path.startswith(f"{member}/") or fnmatchcase(path, member.replace("**/", "*"))
+        )
+
     @abstractmethod
     def start_of(self, member: str) -> bytes:
         """Enough to tell the member's format."""
@@ -120,14 +136,16 @@ class TiledContainer(Container):
         """One that is no slide."""
 
     def members(self, tiles: bool = False) -> Iterator[str]:
-        for image in self._images():
-            if not tiles or image not in self.slides:
-                yield image
-                continue
-            tiling = self.slides[image]
-            for row, present in enumerate(tiling.present):
-                for column in np.flatnonzero(present).tolist():
-                    yield tiling.member_at(row, column)
+        return (member for image in self._images() for member in self.under(image, tiles))
+
+    def under(self, member: str, tiles: bool) -> Iterator[str]:
+        if not tiles or member not in self.slides:
+            yield member
+            return
+        tiling = self.slides[member]
+        for row, present in enumerate(tiling.present):
+            for column in np.flatnonzero(present).tolist():
+                yield tiling.member_at(row, column)
 
     def open(self, member: str) -> Content:
         if member in self.slides:

@@ -137,6 +137,11 @@ class Pdf(Container):
         for number in range(1, self._pages + 1):
             yield from self._images_on(number)
 
+    def under(self, member: str, tiles: bool) -> Iterator[str]:
+        match = _MEMBER.fullmatch(member)
+        is_page = match and not match[2] and int(match[1]) <= self._pages
+        return iter(self._images_on(int(match[1])) if match and is_page else [member])
+
     def open(self, member: str) -> Content:
         match = _MEMBER.fullmatch(member)
         if match is None or int(match[1]) > self._pages:
