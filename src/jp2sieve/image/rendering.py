@@ -1,5 +1,6 @@
 """From codestreams to arrays of pixels, for many images at a time."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -117,23 +118,30 @@ def _plan(job: Rendering) -> tuple[NDArray[Any], SampleRequest]:
     )
 
 
+@functools.lru_cache(64)  # the tiles of a slide all ask the same
+def _covering(first: int, count: int, step: int, origin: int, size: int) -> NDArray[np.intp] | None:
+    """Along one axis, the sample that covers each pixel, or None if they are the same."""
+    if (step, origin, size) == (1, first, count):
+        return None
+    return (np.arange(first, first + count) // step - origin).clip(0, size - 1)
+
+
 def _assemble(job: Rendering, request: SampleRequest, pixels: NDArray[Any]) -> None:
     """Fill the pixels from components that need a palette, another order or more samples."""
-    for out, channel in zip(np.moveaxis(pixels, 2, 0), job.colour.channels, strict=True):
-        samples = request.arrays[channel.component]
+    top, left = (-(-edge >> job.reduce) for edge in job.window[:2])
+    for place, channel in enumerate(job.colour.channels):
+        out, samples = pixels[..., place], request.arrays[channel.component]
         if samples.size == 0:
             continue
         origin = job.codestream.band_window(request.window, channel.component, job.reduce)
-        steps = job.colour.subsampling[channel.component]
-        rows, columns = (
-            (np.arange(out.shape[axis]) - (-job.window[axis] >> job.reduce)) // steps[axis]
-            - origin[axis]
-            for axis in (0, 1)
-        )
+        down, across = job.colour.subsampling[channel.component]
+        rows = _covering(top, out.shape[0], down, origin[0], samples.shape[0])
+        columns = _covering(left, out.shape[1], across, origin[1], samples.shape[1])
         if job.colour.wraps:
             samples = wrapped(samples, channel)
         for strip in job.colour.strips(out):
-            part = samples.take(rows[strip], 0, mode="clip").take(columns, 1, mode="clip")
+            part = samples[strip] if rows is None else samples.take(rows[strip], 0)
+            part = part if columns is None else part.take(columns, 1)
             out[strip] = part if channel.lookup is None else channel.lookup.take(part, mode="clip")
 
 
