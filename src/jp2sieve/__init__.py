@@ -19,8 +19,10 @@ from jp2sieve.image._call import kernel
 from jp2sieve.image.depth import FULL, HEADERS, Depth
 from jp2sieve.image.encoder import encode
 from jp2sieve.image.image import Image
-from jp2sieve.image.opening import open
+from jp2sieve.image.opening import open, stack
 from jp2sieve.image.slide import Slide
+from jp2sieve.image.stack import Stack
+from jp2sieve.image.views import Crop
 from jp2sieve.sources.finding import find
 from jp2sieve.volume.integral import IntegralVolume, volumes
 
@@ -29,6 +31,11 @@ if TYPE_CHECKING:
     from jp2sieve.cascade.pixel_stage import PixelStage
     from jp2sieve.cascade.sieve import Cascade
     from jp2sieve.features.estimators import WaveletClassifier, WaveletFeatures
+    from jp2sieve.maps.map import Map
+    from jp2sieve.maps.patches import Patches
+    from jp2sieve.maps.regions import regions
+    from jp2sieve.maps.scanning import scan
+    from jp2sieve.maps.tissue import find_tissue
     from jp2sieve.persistence import load, save
     from jp2sieve.report.contours import plot_contours
     from jp2sieve.retrieval.duplicates import duplicates
@@ -42,6 +49,7 @@ __all__ = [
     "Annotator",
     "Cascade",
     "CorruptError",
+    "Crop",
     "Depth",
     "EncodingError",
     "Error",
@@ -49,12 +57,15 @@ __all__ = [
     "Index",
     "IntegralVolume",
     "LimitError",
+    "Map",
     "MissingExtraError",
     "MissingFileError",
     "NotJpeg2000Error",
+    "Patches",
     "PixelStage",
     "ReadError",
     "Slide",
+    "Stack",
     "SubwindowTrees",
     "TruncatedError",
     "UnsupportedError",
@@ -63,11 +74,15 @@ __all__ = [
     "duplicates",
     "encode",
     "find",
+    "find_tissue",
     "kernel",
     "load",
     "open",
     "plot_contours",
+    "regions",
     "save",
+    "scan",
+    "stack",
     "survey",
     "volumes",
 ]
@@ -84,6 +99,11 @@ _ON_FIRST_USE = {
     "duplicates": "retrieval.duplicates",
     "survey": "retrieval.survey",
     "plot_contours": "report.contours",
+    "Map": "maps.map",
+    "Patches": "maps.patches",
+    "find_tissue": "maps.tissue",
+    "regions": "maps.regions",
+    "scan": "maps.scanning",
     "load": "persistence",
     "save": "persistence",
 }

@@ -5,7 +5,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from jp2sieve.image.depth import Depth
 
@@ -31,4 +30,6 @@ def checked_depth(value: Any) -> Depth:
 
 def generator(random_state: Any) -> np.random.Generator:
     """A generator from anything that scikit-learn takes as a `random_state`."""
+    from sklearn.utils import check_random_state
+
     return np.random.default_rng(check_random_state(random_state).randint(1 << 31))

@@ -2,11 +2,19 @@
 
 import contextlib
 import os
+import re
 import secrets
 import shutil
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+
+FORMULA = re.compile(r"(?![+-][\d.]+$)[=+\-@\t\r]")
+
+
+def as_cell(text: str) -> str:
+    """Text that a spreadsheet will not run."""
+    return "'" * bool(FORMULA.match(text)) + text
 
 
 def beside(path: str | os.PathLike[str], suffix: str) -> Path:

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 COLUMNS = ["source", "label", "probability", "stage", "cost", "error"]
 
 
-def _load_classifier(path: str, jobs: int, may_annotate: bool = False) -> Any:
+def load_classifier(path: str, jobs: int, may_annotate: bool = False) -> Any:
     model = js.load(path)
     if hasattr(model, "annotations") and not may_annotate:
         raise js.Error(path, "holds an annotator, which gives several labels; use `annotate`")
@@ -81,7 +81,7 @@ def classify(
     check_target(report, model_file, output)
     model_file = name_of(model_file)
     job = ["classify", model_file, stamp_of(model_file), allow_truncated]
-    model = _load_classifier(model_file, jobs if scheduler is None else -1)
+    model = load_classifier(model_file, jobs if scheduler is None else -1)
     tally, failures = new_tally(model), Failures()
 
     labels = model.classes_.tolist()
@@ -208,7 +208,7 @@ def evaluate(
     if len(paths) > 2 or (len(paths) == 2 and recipe != Recipe(jobs=jobs)):
         raise typer.BadParameter("give MODEL and DATA, or DATA and training options")
     data, scoring = paths[-1], Scoring(top, costs, report)
-    model = _load_classifier(paths[0], jobs, may_annotate=True) if len(paths) == 2 else None
+    model = load_classifier(paths[0], jobs, may_annotate=True) if len(paths) == 2 else None
     with on_cluster(scheduler, jobs):
         if hasattr(model, "annotations"):
             evaluate_annotator(model, data, scoring)

@@ -13,6 +13,7 @@ from jp2sieve.cli.output import Failures, check_target, printable, progress, tab
 from jp2sieve.cli.resume import resumable
 from jp2sieve.errors import Error
 from jp2sieve.image.batches import over_sources
+from jp2sieve.image.geography import in_words
 from jp2sieve.image.image import Image
 from jp2sieve.image.info import Info
 from jp2sieve.image.opening import open
@@ -22,7 +23,7 @@ from jp2sieve.sources.counting import count
 _CHECKED_SAMPLES = 1 << 22
 
 
-def _lines(info: Info) -> dict[str, str]:
+def _lines(info: Info, band_names: tuple[str, ...]) -> dict[str, str]:
     depths = [
         f"{bits}-bit{' signed' * signed}"
         for bits, signed in zip(info.bit_depths, info.signed, strict=True)
@@ -30,6 +31,8 @@ def _lines(info: Info) -> dict[str, str]:
     sampling = ", ".join(f"{across} x {down}" for down, across in info.subsampling[:4])
     return {
         "size": f"{info.width} x {info.height}",
+        "pixel size": " x ".join(dict.fromkeys(map(in_words, (info.pixel_size or ())[::-1]))),
+        "bands": printable(", ".join(band_names)),
         "components": f"{info.components}, {' and '.join(dict.fromkeys(depths))}",
         "colour": info.colour_space
         + ", through a palette" * info.has_palette
@@ -59,11 +62,16 @@ def info(
             if as_json:
                 print(json.dumps({"source": image.source, "error": image.cause}))
         elif as_json:
-            print(json.dumps({"source": image.name} | dataclasses.asdict(image.info)))
+            bands = {"bands": image.band_names} if image.band_names else {}
+            print(json.dumps({"source": image.name} | dataclasses.asdict(image.info) | bands))
         else:
             print(printable(image.name))
             print(
-                "\n".join(f"  {name:12}{text}" for name, text in _lines(image.info).items() if text)
+                "\n".join(
+                    f"  {name:12}{text}"
+                    for name, text in _lines(image.info, image.band_names).items()
+                    if text
+                )
             )
     failures.finish()
 

@@ -6,7 +6,6 @@ import io
 import itertools
 import json
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,11 +16,9 @@ import typer
 
 from jp2sieve.errors import Error
 from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
-from jp2sieve.writing import replacing
+from jp2sieve.writing import FORMULA, as_cell, replacing
 
 Item = TypeVar("Item")
-
-_FORMULA = re.compile(r"(?![+-][\d.]+$)[=+\-@\t\r]")
 
 
 def printable(text: object) -> str:
@@ -33,7 +30,9 @@ def complain(problem: object) -> None:
     print(f"jp2sieve: {printable(problem)}", file=sys.stderr)
 
 
-def check_target(path: Path | None, *inputs: str | Path | None) -> None:
+def check_target(
+    path: Path | None, *inputs: str | Path | None, may_be_an_image: bool = False
+) -> None:
     """Fail now if the work could not be saved, or would be saved over an input or an image."""
     if path is None:
         return
@@ -43,7 +42,7 @@ def check_target(path: Path | None, *inputs: str | Path | None) -> None:
         )
     if any(path.resolve() == Path(other).resolve() for other in inputs if other is not None):
         raise Error(str(path), "is named twice, and would be overwritten")
-    if path.is_file():
+    if path.is_file() and not may_be_an_image:
         with path.open("rb") as file:
             if format_of(file.read(SIGNATURE_BYTES)):
                 raise Error(str(path), "is an image or a container, and would be overwritten")
@@ -79,9 +78,9 @@ def table(
         writer, is_shown = csv.writer(file, lineterminator="\n"), file.isatty()
 
         def write(source: str, *others: object) -> None:
-            cells = [f".{os.sep}" * bool(_FORMULA.match(source)) + source]
+            cells = [f".{os.sep}" * bool(FORMULA.match(source)) + source]
             texts = map(_cell_text, others)
-            cells += ["'" * bool(_FORMULA.match(text)) + text for text in texts]
+            cells += map(as_cell, texts)
             writer.writerow(map(printable, cells) if is_shown else cells)
 
         writer.writerow(header)

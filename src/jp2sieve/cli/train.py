@@ -9,6 +9,7 @@ import jp2sieve as js
 from jp2sieve import runner
 from jp2sieve.cli.options import Jobs, MaxCost, Method, MethodOption, MinRecall, Positive, Seed
 from jp2sieve.cli.output import Failures, check_target, printable
+from jp2sieve.cli.regions import Bands, Classes, Ignore, RegionOptions, Regions, Step, Window
 from jp2sieve.cli.tagging import train_annotator
 from jp2sieve.image.encodings import coding_of
 from jp2sieve.image.pictures import Picture
@@ -16,9 +17,10 @@ from jp2sieve.sources.labels import Example, read_examples
 from jp2sieve.sources.tags import read_tags
 
 Data = Annotated[
-    str,
+    list[str],
     typer.Argument(
-        help="A folder with a sub-folder for each class, or a CSV file of labels or tags."
+        help="A folder with a sub-folder for each class, or a CSV file of labels, tags or boxes; "
+        "or, with --regions, large images."
     ),
 ]
 
@@ -59,7 +61,9 @@ def against_the_rest(examples: list[Example], positive: str) -> list[Example]:
     return [e if e.label == positive else e._replace(label=f"not {positive}") for e in examples]
 
 
-def usable_examples(data: str, recipe: Recipe, failures: Failures) -> list[Example]:
+def usable_examples(
+    data: str, recipe: Recipe, failures: Failures, examples: list[Example] | None = None
+) -> list[Example]:
     """The labelled images that can be read, with the labels that the recipe trains on."""
     from jp2sieve.estimator import over_images
 
@@ -71,7 +75,7 @@ def usable_examples(data: str, recipe: Recipe, failures: Failures) -> list[Examp
             item.pixels()
 
     recipe.model()  # options that do not go together fail before any file is read
-    examples, usable = read_examples(data), []
+    examples, usable = examples or read_examples(data), []
     sources = [example.source for example in examples]
     results = over_images(
         sources, lambda items: [runner.attempt(try_out, i) for i in items], recipe.jobs
@@ -102,20 +106,28 @@ def train(
     positive: Positive = None,
     min_recall: MinRecall = None,
     max_cost: MaxCost = None,
+    regions: Regions = None,
+    window: Window = None,
+    step: Step = None,
+    classes: Classes = None,
+    ignore: Ignore = None,
+    bands: Bands = None,
     seed: Seed = 0,
     jobs: Jobs = -1,
 ) -> None:
     """Train a model on labelled images. Files that cannot be read are named and left out."""
-    check_target(output, data)
+    check_target(output, *data, *regions or ())
     recipe, failures = Recipe(method, positive, min_recall, max_cost, seed, jobs), Failures()
-    if tagged := read_tags(data):
-        train_annotator(data, tagged, recipe, output)
+    windows = RegionOptions(regions, window, step, classes, ignore, bands).examples(data)
+    if windows is None and (tagged := read_tags(data[0])):
+        train_annotator(data[0], tagged, recipe, output)
         return
-    examples = usable_examples(data, recipe, failures)
+    examples = usable_examples((regions or data)[0], recipe, failures, windows)
     model = recipe.fit(examples)
     js.save(model, output)
+    kind = "images" if windows is None else "windows"
     print(
-        printable(f"Trained on {len(examples):,} images of {len(model.classes_)} classes: {output}")
+        printable(f"Trained on {len(examples):,} {kind} of {len(model.classes_)} classes: {output}")
     )
     if isinstance(model, js.Cascade) and len((trial := model.cross_validated()).truth):
         print(

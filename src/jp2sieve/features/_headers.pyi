@@ -16,3 +16,6 @@ def share_out(
     bytes: NDArray[np.float64],
     foreign: NDArray[np.float64],
 ) -> None: ...
+def coded_areas(
+    codestream: Codestream, region: Window, reduce: int
+) -> NDArray[np.int64] | None: ...

@@ -121,3 +121,30 @@ def share_out(
                     bytes[w, channel, band.level - 1, band.orientation - 1] += share * block.bytes
                     if band.component == 0:
                         foreign[w, band.level - 1] += covered * (1 - share) / 3
+
+
+def coded_areas(Codestream codestream, tuple region, unsigned reduce):
+    """Where the first component's LL band has data, as (n, 4) windows near the region.
+
+    None if no packet is missing, since a block without data is then just a flat area.
+    """
+    cdef BlockIndex index = codestream.index_around(region, reduce)
+    if not index.index.packets_missing:
+        return None
+    cdef const j2k_block* block
+    cdef const j2k_band* band
+    cdef int64_t y0 = region[0], x0 = region[1], y1 = region[2], x1 = region[3]
+    cdef int64_t down, across, top, left, bottom, right
+    areas = []
+    for b in range(index.index.blocks.count):
+        block = &index.index.blocks.items[b]
+        band = &index.index.bands.items[block.band]
+        if band.orientation or band.component:
+            continue
+        down = <int64_t>codestream.info.components[0].dy << band.level
+        across = <int64_t>codestream.info.components[0].dx << band.level
+        top, bottom = block.y0 * down, (block.y0 + block.height) * down
+        left, right = block.x0 * across, (block.x0 + block.width) * across
+        if common(top, bottom, y0, y1) and common(left, right, x0, x1):
+            areas.append((top, left, bottom, right))
+    return np.array(areas, np.int64).reshape(-1, 4)

@@ -143,6 +143,10 @@ class Stack(View):
         for band in self._bands.values():
             band.image.check(decode)
 
+    def _files(self) -> Iterator[tuple[Image, int]]:
+        """Each band's image, and how many of the stack's pixels one of its own spans."""
+        return zip((band.image for band in self._bands.values()), self._factors, strict=True)
+
     def _with_bands(self, names: Sequence[str]) -> "Stack":
         return self if tuple(names) == self.band_names else self.select(*names)
 
@@ -165,10 +169,7 @@ class Stack(View):
         with allocating(self.name, (math.prod(shape) + 3 * shape[0] * shape[1]) * dtype.itemsize):
             pixels = np.empty(shape, dtype)
         places = np.arange(top, bottom) << reduce, np.arange(left, right) << reduce
-        plans = [
-            _plan(band.image, factor, reduce, places, stop)
-            for band, factor in zip(self._bands.values(), self._factors, strict=True)
-        ]
+        plans = [_plan(band, factor, reduce, places, stop) for band, factor in self._files()]
 
         def assemble(parts: list[Rendered]) -> Rendered:
             for c, band in enumerate(self._bands.values()):
@@ -184,18 +185,22 @@ class Stack(View):
         return Composite([job for job, _ in plans], assemble)
 
     def _expect_windows(self, region: Window, reduce: int) -> None:
-        for band, factor in zip(self._bands.values(), self._factors, strict=True):
-            info = band.image.info
-            top, left = min(region[0] // factor, info.height), min(region[1] // factor, info.width)
-            bottom, right = -(-region[2] // factor), -(-region[3] // factor)
-            own = top, left, min(bottom, info.height), min(right, info.width)
-            band.image._expect_windows(own, _reduction(band.image, factor, reduce))
+        for band, factor in self._files():
+            top, left, bottom, right = in_band(np.array([region]), factor, band)[0].tolist()
+            band._expect_windows((top, left, bottom, right), _reduction(band, factor, reduce))
 
     def _pieces(self, region: Window) -> Iterator[Piece]:
         """Only of the finest bands: a block of any other spans too many windows."""
-        for c, band in enumerate(self._bands.values()):
-            if self._factors[c] == 1:
-                yield from (piece._replace(component=c) for piece in band.image._pieces(region))
+        for c, (band, factor) in enumerate(self._files()):
+            if factor == 1:
+                yield from (piece._replace(component=c) for piece in band._pieces(region))
+
+
+def in_band(windows: NDArray[np.int64], factor: int, band: Image) -> NDArray[np.int64]:
+    """(n, 4) windows of a stack, in the pixels of one of its bands."""
+    size = np.array([band.info.height, band.info.width])
+    starts = np.minimum(windows[:, :2] // factor, size - 1)
+    return np.hstack([starts, np.clip(-(-windows[:, 2:] // factor), starts + 1, size)])
 
 
 def _rendered(pixels: NDArray[Any], parts: list[Rendered]) -> Rendered:

@@ -1,0 +1,133 @@
+"""The arguments that describe a large image, its windows and its annotations."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+import typer
+
+import jp2sieve as js
+from jp2sieve.sources.boxes import BOX_COLUMNS, box_layout
+from jp2sieve.sources.labels import Example
+from jp2sieve.sources.tables import read_table
+
+Window = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="The window in pixels: 256, or 320x240.")
+]
+Step = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="Between windows; by default their size.")
+]
+NoData = Annotated[
+    str, typer.Option(metavar="VALUE", help="What marks a missing sample: a number, auto or none.")
+]
+Regions = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILE",
+        help="Train on windows of the images in DATA: a mask, GeoJSON or a CSV of boxes for each.",
+    ),
+]
+Classes = Annotated[
+    list[str] | None,
+    typer.Option("--class", metavar="VALUE=NAME", help="A mask's value or a label, and its class."),
+]
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="VALUE", help="A value or label to leave unlabelled.")
+]
+Bands = Annotated[
+    str | None, typer.Option(metavar="B03,B08", help="The bands of a .SAFE folder to train on.")
+]
+
+_BAND = re.compile(r"(?s)([\w.-]+)=(.+)")
+
+
+def as_size(option: str, text: str | None) -> tuple[int, int] | None:
+    """(height, width)."""
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([1-9]\d{0,8})(?:x([1-9]\d{0,8}))?", text)):
+        raise typer.BadParameter("give pixels, as 256 or as WIDTHxHEIGHT", param_hint=option)
+    return int(match[2] or match[1]), int(match[1])
+
+
+def as_nodata(text: str) -> int | Literal["auto"] | None:
+    if re.fullmatch(r"-?\d{1,9}", text):
+        return int(text)
+    if text.lower() not in ("auto", "none"):
+        raise typer.BadParameter("give a whole number, auto or none", param_hint="--nodata")
+    return "auto" if text.lower() == "auto" else None
+
+
+def _are_bands(arguments: list[str]) -> bool:
+    return all(_BAND.fullmatch(text) and not os.path.lexists(text) for text in arguments)
+
+
+def scene_of(arguments: list[str]) -> Any:
+    """One image, or a stack of BAND=FILE."""
+    if _are_bands(arguments):
+        bands = dict(text.split("=", 1) for text in arguments)
+        if len(bands) < len(arguments):
+            raise typer.BadParameter("a band is named twice")
+        return js.stack(bands)
+    if len(arguments) > 1:
+        raise typer.BadParameter("give one image, or its bands as BAND=FILE")
+    return arguments[0]
+
+
+def _has_boxes(path: str) -> bool:
+    """A table that names each file once labels whole files, and only says where they were cut."""
+    try:
+        table = read_table(path, BOX_COLUMNS, ("source", "label"))
+    except js.Error:  # whoever reads it next says why
+        return False
+    rows = {tuple(row.cells) for row in table.rows}
+    return bool(box_layout(table)) and len({r[table.places["source"]] for r in rows}) < len(rows)
+
+
+class RegionOptions(NamedTuple):
+    regions: list[str] | None = None
+    window: str | None = None
+    step: str | None = None
+    classes: list[str] | None = None
+    ignore: list[str] | None = None
+    bands: str | None = None
+
+    def examples(self, data: list[str]) -> list[Example] | None:
+        """The labelled windows, or None if `data` is no annotated image or table of boxes."""
+        if not self.regions:
+            if len(data) > 1:
+                raise typer.BadParameter("give one folder or table, or images with --regions")
+            if not _has_boxes(data[0]) and not (self.window and Path(data[0]).is_file()):
+                if any(self):
+                    raise typer.BadParameter(
+                        "options about windows need --regions, or a table of boxes"
+                    )
+                return None
+        pairs: list[tuple[Any, str]] = [(None, data[0])]
+        if self.regions:
+            scenes = [scene_of(data)] if _are_bands(data) else data
+            if len(scenes) != len(self.regions):
+                raise typer.BadParameter("give --regions once for each image, in their order")
+            pairs = list(zip(map(self._with_bands, scenes), self.regions, strict=True))
+        window, step = as_size("--window", self.window), as_size("--step", self.step)
+        examples: list[Example] = []
+        for scene, annotation in pairs:
+            crops, labels = js.regions(
+                scene, annotation, window, step, classes=self._mapping(), ignore=self.ignore
+            )
+            window = crops[0].info.height, crops[0].info.width
+            examples += [Example(c, str(label)) for c, label in zip(crops, labels, strict=True)]  # type: ignore[arg-type]
+        return examples
+
+    def _with_bands(self, scene: Any) -> Any:
+        if self.bands is None:
+            return scene
+        if not isinstance(image := js.open(scene), js.Stack):
+            raise js.Error(image.name, "has no named bands for --bands to choose from")
+        return image.select(*(name.strip() for name in self.bands.split(",")))
+
+    def _mapping(self) -> dict[str, str] | None:
+        if not all(re.fullmatch(r"(?s)[^=]+=.+", text) for text in self.classes or ()):
+            raise typer.BadParameter("give VALUE=NAME, such as 1=water", param_hint="--class")
+        return dict(text.split("=", 1) for text in self.classes) if self.classes else None

@@ -1,0 +1,150 @@
+"""Writing a map: NumPy, CSV, a PNG overlay, GeoJSON and GeoTIFF."""
+
+import csv
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from jp2sieve.errors import Error
+from jp2sieve.extras import extra
+from jp2sieve.maps.georeference import georeference
+from jp2sieve.maps.map import Map
+from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
+from jp2sieve.writing import as_cell, replacing
+
+# In the pictures that we write, so that a second run may replace them, and no other picture.
+_MARK, _MARKED_BYTES = "a jp2sieve map", 1 << 16
+
+
+def _each_window(result: Map) -> Iterator[tuple[Any, ...]]:
+    """(row, column, box, valid share, stage, probabilities)."""
+    for row in range(result.grid.shape[0]):
+        boxes = result.grid.boxes((slice(row, row + 1), slice(None)))[0]
+        columns = boxes, result.valid[row], result.stage[row], result.probabilities[row]
+        for column, cells in enumerate(zip(*(each.tolist() for each in columns), strict=True)):
+            yield row, column, *cells
+
+
+def write_table(result: Map, file: TextIO, text: Callable[[str], str] = str) -> None:
+    """`text` is applied to the names of classes."""
+    names, writer = (
+        [text(str(name)) for name in result.classes],
+        csv.writer(file, lineterminator="\n"),
+    )
+    titles = ["row", "column", "top", "left", "bottom", "right", "valid", "label", "probability"]
+    writer.writerow([*titles, "stage", *(f"p({name})" for name in names)])
+    labels = list(map(as_cell, names))
+    for row, column, box, valid, stage, chances in _each_window(result):
+        cells: list[Any] = [""] * (3 + len(names))
+        if stage >= 0:
+            best, written = chances.index(max(chances)), [f"{chance:.4f}" for chance in chances]
+            cells = [labels[best], written[best], stage, *written]
+        writer.writerow([row, column, *box, f"{valid:.4g}", *cells])
+
+
+def _csv(result: Map, path: Path) -> None:
+    with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+        write_table(result, file)
+
+
+def _npy(result: Map, path: Path) -> None:
+    with path.open("wb") as file:
+        np.save(file, result.probabilities)
+
+
+def _npz(result: Map, path: Path) -> None:
+    classes = result.classes.astype(str) if result.classes.dtype == object else result.classes
+    arrays = {
+        name: getattr(result, name) for name in ("probabilities", "valid", "stage", "windows")
+    }
+    with path.open("wb") as file:
+        np.savez_compressed(file, classes=classes, **arrays)
+
+
+def _png(result: Map, path: Path) -> None:
+    import PIL.PngImagePlugin
+
+    from jp2sieve.maps.overlay import overlay
+
+    notes = PIL.PngImagePlugin.PngInfo()
+    notes.add_text("Software", _MARK)
+    overlay(result).save(path, "PNG", pnginfo=notes, compress_level=1)
+
+
+def _geojson(result: Map, path: Path) -> None:
+    """A QuPath tile for each judged window, in full-size pixels."""
+    from jp2sieve.maps.overlay import class_colours
+
+    names, colours = list(map(str, result.classes)), class_colours(result).tolist()
+    with path.open("w", encoding="ascii") as file:
+        file.write('{"type": "FeatureCollection", "features": [')
+        separator = "\n"
+        for _, _, (top, left, bottom, right), valid, stage, chances in _each_window(result):
+            if stage < 0:
+                continue
+            best = chances.index(max(chances))
+            ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
+            measurements = {f"p({n})": round(p, 4) for n, p in zip(names, chances, strict=True)}
+            properties = {
+                "objectType": "tile",
+                "classification": {"name": names[best], "color": colours[best]},
+                "measurements": measurements | {"valid": round(valid, 4)},
+            }
+            geometry = {"type": "Polygon", "coordinates": [ring]}
+            feature = {"type": "Feature", "geometry": geometry, "properties": properties}
+            file.write(separator + json.dumps(feature))
+            separator = ",\n"
+        file.write("\n]}\n")
+
+
+def _geotiff(result: Map, path: Path) -> None:
+    """A band for each class. A pixel is a step large, and lies in the middle of its window."""
+    rasterio, grid = extra("rasterio", "geo", result.image.name), result.grid
+    crs, transform = georeference(result.image)
+    (top, left), (down, across) = grid.margin, grid.step
+    cells = transform @ np.array([[across, 0, left], [0, down, top], [0, 0, 1]])
+    profile = {"height": grid.shape[0], "width": grid.shape[1], "count": len(result.classes)}
+    profile |= {"crs": crs, "transform": rasterio.Affine(*cells[:2].ravel())}
+    options = {"driver": "GTiff", "dtype": "float32", "nodata": np.nan, "compress": "deflate"}
+    with warnings.catch_warnings(action="ignore"), rasterio.MemoryFile() as memory:
+        with memory.open(**profile, **options) as dataset:
+            dataset.update_tags(TIFFTAG_SOFTWARE=_MARK)
+            dataset.descriptions = tuple(map(str, result.classes))
+            dataset.write(np.moveaxis(result.probabilities, 2, 0).astype(np.float32))
+        path.write_bytes(memory.read())
+
+
+_WRITERS = {".npy": _npy, ".npz": _npz, ".csv": _csv, ".png": _png}
+_WRITERS |= {".geojson": _geojson, ".json": _geojson, ".tif": _geotiff, ".tiff": _geotiff}
+
+
+def replaces_a_map(path: Path) -> bool:
+    """Whether a picture that we wrote is there. Raises if no map could be written there."""
+    writer = _WRITERS.get(path.suffix.lower())
+    if writer is None:
+        raise Error(str(path), f"needs one of the suffixes {', '.join(_WRITERS)}")
+    if writer is _geotiff:
+        extra("rasterio", "geo", str(path))
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(_MARKED_BYTES)
+    is_picture = format_of(start[:SIGNATURE_BYTES]) is not None
+    if (
+        is_picture
+        and _MARK.encode() not in start
+        and not (writer is _npz and b"probabilities.npy" in start)
+    ):
+        raise Error(str(path), "is an image or a container, and would be overwritten")
+    return is_picture
+
+
+def save(result: Map, path: str | os.PathLike[str]) -> None:
+    replaces_a_map(Path(path))
+    with replacing(path) as partial:
+        _WRITERS[Path(path).suffix.lower()](result, partial)

@@ -1,0 +1,89 @@
+"""A map drawn over a small version of its image."""
+
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import PIL.ImageColor
+import PIL.ImageDraw
+import PIL.ImageFont
+from numpy.typing import NDArray
+
+from jp2sieve.image.image import Image
+from jp2sieve.maps.map import Map
+from jp2sieve.maps.pixels import thumbnail
+
+_SIDE, _OPACITY = 1000, 0.55
+_NATURAL_COLOUR = ("B04", "B03", "B02")
+_LINE, _LEAST_WIDTH, _LONGEST_NAME = 26, 320, 40
+# Okabe and Ito's colours, which those with a colour vision deficiency can tell apart too.
+_COLOURS = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#f0e442", "#56b4e9", "#d55e00")
+
+
+def class_colours(result: Map) -> NDArray[np.uint8]:
+    """(classes, 3). A positive class has the first."""
+    count = len(result.classes)
+
+    names = [
+        f"hsv({i * 137.5 % 360:.0f},{90 - i % 3 * 20}%,{95 - i % 2 * 25}%)" for i in range(count)
+    ]
+    names[: len(_COLOURS)] = _COLOURS[:count]
+    if result.positive is not None and result.classes[1] == result.positive:
+        names.reverse()
+    return np.array([PIL.ImageColor.getrgb(name) for name in names], np.uint8)
+
+
+def _backdrop(image: Image) -> tuple[NDArray[np.float32], int]:
+    if len(image.band_names) > 3:
+        has_colour = set(_NATURAL_COLOUR) <= set(image.band_names)
+        image = image._with_bands(_NATURAL_COLOUR if has_colour else image.band_names[:3])
+    pixels, span = thumbnail(image, _SIDE)
+    shown = pixels[..., : 3 if pixels.shape[2] >= 3 else 1].astype(np.float32)
+    if image._colour.channels[0].depth != 8 or pixels.dtype != np.uint8:
+        values = shown[::4, ::4][shown[::4, ::4] != 0]
+        low, high = np.quantile(values, [0.01, 0.99]) if len(np.unique(values)) > 1 else (0, 1)
+        shown = ((shown - low) * np.float32(255 / max(high - low, 1))).clip(0, 255)
+    return np.broadcast_to(shown, (*shown.shape[:2], 3)), span
+
+
+def _legend(entries: list[tuple[str, Any]], width: int) -> PIL.Image.Image:
+    font = PIL.ImageFont.load_default(15)
+    names = ["".join(filter(str.isprintable, name))[:_LONGEST_NAME] for name, _ in entries]
+    column = int(max(map(font.getlength, names))) + 2 * _LINE
+    across = max(width // column, 1)
+    legend = PIL.Image.new("RGB", (width, _LINE * -(-len(entries) // across) + 8), "white")
+    draw = PIL.ImageDraw.Draw(legend)
+    for i, (name, (_, colour)) in enumerate(zip(names, entries, strict=True)):
+        x, y = 8 + i % across * column, 8 + i // across * _LINE
+        draw.rectangle((x, y, x + 16, y + 16), tuple(colour), "black")
+        draw.text((x + 24, y), name, "black", font)
+    return legend
+
+
+def overlay(result: Map) -> PIL.Image.Image:
+    """Each window has its class's colour, the stronger the surer. Of two, only the positive has."""
+    shown, span = _backdrop(result.image)
+    colours, names, grid = class_colours(result), result.classes.tolist(), result.grid
+    best, chances = result.probabilities.argmax(axis=2), result.probabilities.max(axis=2)
+    listed = np.unique(best[result.stage >= 0]).tolist()
+    if result.positive is not None:
+        listed = [names.index(result.positive)]
+        best, chances = np.full_like(best, listed[0]), result.probabilities[..., listed[0]]
+    rows, columns = (
+        (((np.arange(count) + 0.5) * span - margin) // step).clip(0, cells - 1).astype(np.intp)
+        for count, margin, step, cells in zip(
+            shown.shape, grid.margin, grid.step, grid.shape, strict=False
+        )
+    )
+    cells = np.ix_(rows, columns)
+    opacity = _OPACITY * np.nan_to_num(chances).astype(np.float32)[cells][..., None]
+    pixels = (shown + opacity * (colours[best[cells]] - shown)).astype(np.uint8)
+    is_stripe = np.add.outer(np.arange(len(rows)), np.arange(len(columns))) % 8 < 2
+    pixels[(result.stage[cells] < 0) & is_stripe] = grey = (128, 128, 128)
+    entries = [(str(names[c]), colours[c].tolist()) for c in listed]
+    entries += [("not judged (striped)", grey)] * bool((result.stage < 0).any())
+    legend = _legend(entries, max(len(columns), _LEAST_WIDTH))
+    page = PIL.Image.new("RGB", (legend.width, len(rows) + legend.height), "white")
+    page.paste(PIL.Image.fromarray(pixels))
+    page.paste(legend, (0, len(rows)))
+    return page

@@ -1,0 +1,120 @@
+"""How much of each window holds data."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jp2sieve.features import _headers
+from jp2sieve.features.samples import Convention, bits_of
+from jp2sieve.features.windows import Boxes, areas, hull
+from jp2sieve.image.depth import whole_number
+from jp2sieve.image.encodings import coding_of
+from jp2sieve.image.geography import placement_of
+from jp2sieve.image.image import Image
+from jp2sieve.image.slide import Slide
+from jp2sieve.image.stack import Stack, in_band
+from jp2sieve.image.views import Crop
+from jp2sieve.maps.grid import shares_of
+from jp2sieve.maps.pixels import around, coarse_reduction
+
+NoData = int | Literal["auto"] | None
+
+_COARSEST = 4
+_FILTER_REACH = 2  # reduced pixels, within which a gap is blurred by the data beside it
+
+
+def _covered(boxes: Boxes, rects: Boxes) -> NDArray[np.float64]:
+    """The share of each box that lies in rectangles which do not overlap."""
+    heights, widths = (
+        np.minimum(boxes[:, None, axis + 2], rects[:, axis + 2])
+        - np.maximum(boxes[:, None, axis], rects[:, axis])
+        for axis in (0, 1)
+    )
+    return np.asarray((heights.clip(0) * widths.clip(0)).sum(axis=1) / areas(boxes)).clip(max=1)
+
+
+def _stored(image: Image, boxes: Boxes) -> NDArray[np.float64]:
+    """The share of each box that lies in tiles which the file has."""
+    if isinstance(image, Crop):
+        return _stored(image.parent, boxes + image.window[:2] * 2)
+    if isinstance(image, Stack):
+        shares = [_stored(band, in_band(boxes, factor, band)) for band, factor in image._files()]
+        return np.asarray(np.min(shares, axis=0))
+    top, left, bottom, right = region = hull(boxes)
+    if isinstance(image, Slide):
+        size = down, across = image.info.tile_size
+        first = top // down, left // across
+        under = image.present[first[0] : -(-bottom // down), first[1] : -(-right // across)]
+        gaps = (np.argwhere(~under) + first) * size
+        return 1 - _covered(boxes, np.hstack([gaps, gaps + size]))
+    rects = _headers.coded_areas(image._codestream, image._on_grid(region), image.info.levels)
+    return np.ones(len(boxes)) if rects is None else _covered(boxes + image.info.offset * 2, rects)
+
+
+def _usual_nodata(image: Image, convention: Convention | None) -> int | None:
+    """Zero, on a map or in measurements where the training images never had it."""
+    if image.nodata is not None or image._colour.channels[0].signed:
+        return image.nodata
+    is_unheard_of = convention is not None and not (convention.has_zeros or convention.is_picture)
+    return 0 if is_unheard_of or placement_of(image._codestream.content) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Validity:
+    image: Image
+    nodata: int | None
+    tolerance: int  # a lossy file only comes near the value
+    has_alpha: bool
+    reduce: int
+
+    @classmethod
+    def of(
+        cls, image: Image, window: tuple[int, int], nodata: NoData, convention: Convention | None
+    ) -> Self:
+        """`convention` is that of a model, which may know a last channel for a band."""
+        if nodata is not None:
+            is_auto = isinstance(nodata, str) and nodata == "auto"
+            nodata = (
+                _usual_nodata(image, convention)
+                if is_auto
+                else whole_number("nodata", nodata, -(1 << 31), 1 << 31)  # type: ignore[arg-type]
+            )
+        channels = len(image._colour.channels) - (image._colour.space == "CMYK")
+        has_alpha = channels in (2, 4) and not (
+            image.band_names or (convention and convention.bands)
+        )
+        is_exact = nodata is None or bool(image.band_names) or coding_of(image).encoding.lossless
+        tolerance = 0 if is_exact else 1 << max(bits_of(image) - 12, 0)
+        return cls(image, nodata, tolerance, has_alpha, coarse_reduction(image, window, _COARSEST))
+
+    def shares(self, boxes: Boxes) -> NDArray[np.float64]:
+        """A coarse look finds the gaps, and only windows at their edges are decoded whole."""
+        stored = _stored(self.image, boxes)
+        if (self.nodata is None and not self.has_alpha) or not stored.any():
+            return stored
+        size, reach = (self.image.info.height, self.image.info.width), _FILTER_REACH << self.reduce
+        gaps = self._gaps(
+            np.clip(boxes + reach * np.array([-1, -1, 1, 1]), 0, size * 2), self.reduce
+        )
+        if (is_mixed := (gaps > 0) & (gaps < 1)).any():
+            gaps[is_mixed] = self._gaps(boxes[is_mixed], 0)
+        return np.minimum(stored, 1 - gaps)
+
+    def _gaps(self, boxes: Boxes, reduce: int) -> NDArray[np.float64]:
+        shares = np.zeros(len(boxes))
+        for rows, pixels, places in around(self.image, boxes, reduce):
+            if (is_gap := self._is_gap(pixels)).any():
+                shares[rows] = shares_of(is_gap, places)
+        return shares
+
+    def _is_gap(self, pixels: NDArray[Any]) -> NDArray[np.bool_]:
+        """A colour is no data only in all its channels, but a scene lacks it if any band does."""
+        channels = list(np.moveaxis(pixels, 2, 0))
+        is_gap = channels.pop() == 0 if self.has_alpha else np.zeros(pixels.shape[:2], bool)
+        if self.nodata is not None:
+            low, high = self.nodata - self.tolerance, self.nodata + self.tolerance
+            join = np.logical_or if self.image.band_names else np.logical_and
+            is_gap |= join.reduce([(channel >= low) & (channel <= high) for channel in channels])
+        return np.asarray(is_gap)
