@@ -32,6 +32,6 @@ static inline size_t iv_cells_along(uint32_t length) { return (length + IV_CELL 
 
 /* Fill a table from a map of whole cells, which tells in how many planes each position counts. */
 bool iv_sum_counts_portable(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels);
-bool iv_sum_counts_avx2(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels);
+bool iv_sum_counts_vector(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels);
 
 #endif

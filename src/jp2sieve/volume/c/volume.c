@@ -8,8 +8,8 @@
 #include "passes.h"
 #include "placement.h"
 
-#if J2K_X86
-#define FOR_KERNEL(kernel, name) ((kernel) == J2K_KERNEL_AVX2 ? name##_avx2 : name##_portable)
+#if J2K_HAS_VECTORS
+#define FOR_KERNEL(kernel, name) ((kernel) != J2K_KERNEL_SCALAR ? name##_vector : name##_portable)
 #else
 #define FOR_KERNEL(kernel, name) ((void)(kernel), name##_portable)
 #endif

@@ -72,6 +72,6 @@ typedef struct {
 /* Bytes or significant coefficients per coefficient; 0 where the volume holds none. */
 void iv_measure(j2k_kernel kernel, const iv_query *queries, size_t count, double *values);
 void iv_measure_portable(const iv_query *queries, size_t count, double *values);
-void iv_measure_avx2(const iv_query *queries, size_t count, double *values);
+void iv_measure_vector(const iv_query *queries, size_t count, double *values);
 
 #endif

@@ -1,0 +1,19 @@
+/* Filling and querying tables, compiled for AVX2 or NEON. */
+#include "bits.h"
+
+#if J2K_HAS_VECTORS
+#include "simd.h"
+
+J2K_BEGIN_VECTOR
+#include "query_kernel.h"
+#include "summing_kernel.h"
+J2K_END_VECTOR
+
+bool iv_sum_counts_vector(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels) {
+    return sum_counts(ctx, table, levels);
+}
+
+void iv_measure_vector(const iv_query *queries, size_t count, double *values) {
+    measure(queries, count, values);
+}
+#endif
