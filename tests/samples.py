@@ -1,9 +1,10 @@
-"""Small files that cover Part 1. As a script, writes them to a folder for the C tests."""
+"""Small files that cover Parts 1 and 15. As a script, writes them to a folder for the C tests."""
 
 import functools
 import sys
 from pathlib import Path
 
+import ht_streams
 import numpy as np
 import streams
 from oracles import opj_encode
@@ -64,14 +65,25 @@ MAKERS = {
     ),
 }
 
+BLOCK = picture(21, 38, 1, 2, np.int16, 9)
+HIGH_THROUGHPUT = {
+    "ht": lambda: ht_streams.openjph(picture(29, 37, 3), 2),
+    "ht-lossy": lambda: ht_streams.openjph(picture(70, 150), 1, level=0.05),
+    "ht-16-bit": lambda: ht_streams.openjph(picture(17, 40, 1, 1, np.uint16) << 3, 3),
+    "ht-tiles": lambda: ht_streams.as_jph(ht_streams.openjph(picture(30, 45), 2, tile=(16, 16))),
+    "ht-refined": lambda: ht_streams.one_block(BLOCK, [(4, 3)], 3, (9, 28, 29), causal=True),
+    "ht-sets": lambda: ht_streams.one_block(BLOCK, [(7, 3), (4, 2), (2, 3)], 5, (14, 22)),
+    "ht-mixed": lambda: ht_streams.declared_mixed(colour("-n 3 -b 8,8")),
+}
+
 
 @functools.cache
 def sample(name):
-    return MAKERS[name]()
+    return (MAKERS | HIGH_THROUGHPUT)[name]()
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    for name in MAKERS:
+    for name in MAKERS | HIGH_THROUGHPUT:
         (folder / f"{name}.j2k").write_bytes(sample(name))

@@ -24,8 +24,10 @@ def simulated(rng, positives, negatives):
     noise = (rng.normal(size=len(labels)) + rng.normal(size=(3, len(labels)))) / np.sqrt(2)
     gaps = np.array([[2.5], [3.5], [5.0]])
     scores = gaps * (noise + gaps * (labels - 0.5)) + np.log(positives / negatives)
-    costs = np.tile([[0.01], [0.05], [0.2]], len(labels))
-    return HeldOut(scores, (scores > 0).astype(np.intp), costs, labels)
+    decoded = np.tile([[0.0], [0.04], [0.19]], len(labels))
+    return HeldOut(
+        scores, (scores > 0).astype(np.intp), decoded, np.zeros(len(labels), bool), labels
+    )
 
 
 @pytest.mark.parametrize(

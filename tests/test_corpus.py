@@ -1,4 +1,6 @@
-"""Real files from a dozen encoders, against the system's OpenJPEG."""
+"""Real files from a dozen encoders, against the system's OpenJPEG and OpenJPH."""
+
+import re
 
 import corpus
 import imagecodecs
@@ -37,7 +39,7 @@ def test_components_match_openjpeg(name):
             assert np.abs(found.astype(np.int32) - expected).max() <= step
 
 
-@pytest.mark.parametrize("name", corpus.PART_1 + corpus.WRAPPED)
+@pytest.mark.parametrize("name", corpus.PART_1 + corpus.WRAPPED + corpus.HIGH_THROUGHPUT)
 def test_volumes_work_and_no_clean_file_is_flagged(name):
     image = js.open(corpus.read(name))
     image.check(decode=True)
@@ -57,6 +59,47 @@ def test_conformance_wrappers(number):
     """sRGB, reordered and subsampled sYCC, grey, 12 bits, and a palette."""
     data = corpus.read(f"conformance/file{number}.jp2")
     assert_array_equal(js.open(data).pixels(), imagecodecs.jpeg2k_decode(data), strict=True)
+
+
+TRANSCODED = [name for name in corpus.HIGH_THROUGHPUT if "/ds" in name]
+
+
+def coefficients_of(image):
+    resolutions = [r for c in range(image.info.components) for r in image.coefficients(c)]
+    return np.hstack([np.ravel(band) for bands in resolutions for band in bands]).astype(float)
+
+
+@pytest.mark.parametrize("name", TRANSCODED)
+def test_conformance_streams_match_those_they_were_transcoded_from(name):
+    """The number after "b" bounds the magnitudes' bits; low planes were dropped to meet it."""
+    profile, number, bound = re.search(r"ds(\d)_h._(\d+)_b(\d+)", name).groups()
+    bounds = [
+        int(m[1]) for n in TRANSCODED if (m := re.search(rf"{profile}_h._{number}_b(\d+)", n))
+    ]
+    number = "03" if number == "15" else number  # which has the same coefficients
+    found = coefficients_of(js.open(corpus.read(name)))
+    expected = coefficients_of(js.open(corpus.read(f"conformance/p{profile}_{number}.j2k")))
+    if int(bound) == max(bounds):
+        assert_array_equal(found, expected)
+    else:  # each value lies in the middle of an interval that holds the original
+        assert (abs(found - expected) <= 0.3334 * abs(found))[found != 0].all()
+        assert np.count_nonzero(found) > np.count_nonzero(expected) / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(set(corpus.HIGH_THROUGHPUT) - set(TRANSCODED)))
+def test_components_match_openjph(name):
+    data = corpus.read(name)
+    image = js.open(data)
+    if "yuv" in name:  # imagecodecs takes no subsampled components
+        expected = [component.astype(int) for component in reference(data, image.info, 0)]
+    else:
+        expected = np.moveaxis(np.atleast_3d(imagecodecs.htj2k_decode(data, planar=False)), 2, 0)
+    for c, component in enumerate(expected):
+        found = image.component(c)
+        unclamped = (found > 0) & (found < 2 ** image.info.bit_depths[c] - 1)  # imagecodecs wraps
+        errors = abs(found.astype(np.int32) - component)
+        assert not errors.any() if image.info.wavelet == "5/3" else errors[unclamped].max() <= 1
 
 
 @pytest.mark.parametrize("name", corpus.PART_2)

@@ -35,6 +35,23 @@ def log_odds(probabilities: Floats, positive: int) -> Floats:
     return np.asarray(np.clip(scipy.special.logit(np.clip(chosen, 0, 1)), -_SURE, _SURE))
 
 
+def added_share(decoded: Floats, before: Floats, keeps_blocks: NDArray[np.bool_]) -> Floats:
+    """What a stage decodes anew, of images that earlier stages took as far as `before`.
+
+    A classic block starts again. A high-throughput one gave all its planes at once, and is kept.
+    """
+    return np.maximum(decoded - before * keeps_blocks, 0)
+
+
+def stage_costs(
+    decoded: Floats, keeps_blocks: NDArray[np.bool_], used: NDArray[np.bool_]
+) -> Floats:
+    """(stages, images): what entering a stage costs after those in use before it."""
+    reached = np.maximum.accumulate(decoded * used[:, None])
+    before = np.vstack([np.zeros_like(reached[:1]), reached[:-1]])
+    return (added_share(decoded, before, keeps_blocks) + STAGE_COST) * used[:, None]
+
+
 class Request(NamedTuple):
     positive: int
     min_recall: float | None
@@ -51,21 +68,26 @@ class Forecast(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """The stages' out-of-fold results. All but `labels` are (stages, images)."""
+    """The stages' out-of-fold results. The last two are (images,), the others (stages, images)."""
 
     scores: Floats
     guesses: NDArray[np.intp]
-    costs: Floats
+    decoded: Floats  # by the stage alone
+    keeps_blocks: NDArray[np.bool_]
     labels: NDArray[np.intp]
 
     @classmethod
     def of(
-        cls, probabilities: Sequence[Floats], costs: Floats, labels: NDArray[np.intp], positive: int
+        cls,
+        probabilities: Sequence[Floats],
+        decoded: Floats,
+        keeps_blocks: NDArray[np.bool_],
+        labels: NDArray[np.intp],
+        positive: int,
     ) -> "HeldOut":
         scores = np.array([log_odds(stage, positive) for stage in probabilities])
-        return cls(
-            scores, np.array([stage.argmax(axis=1) for stage in probabilities]), costs, labels
-        )
+        guesses = np.array([stage.argmax(axis=1) for stage in probabilities])
+        return cls(scores, guesses, decoded, keeps_blocks, labels)
 
     @classmethod
     def from_state(cls, state: dict[str, Any], n_stages: int, n_classes: int) -> "HeldOut":
@@ -77,10 +99,11 @@ class HeldOut(NamedTuple):
         require(
             all(((i >= 0) & (i < n_classes)).all() for i in (guesses, labels)), "held-out classes"
         )
-        scores, costs = (
-            stored_array(state, key, np.float64, *shape) for key in ("scores", "costs")
+        scores, decoded = (
+            stored_array(state, key, np.float64, *shape) for key in ("scores", "decoded")
         )
-        return cls(scores, guesses, costs, labels)
+        keeps_blocks = stored_array(state, "keeps_blocks", bool, shape[1])
+        return cls(scores, guesses, decoded, keeps_blocks, labels)
 
     def replay(
         self, thresholds: Floats, n_classes: int, positive: int
@@ -88,7 +111,7 @@ class HeldOut(NamedTuple):
         """(the class that each image would get, its cost)."""
         lower, upper = thresholds[..., None]
         exits = ((self.scores < lower) | (self.scores >= upper)).argmax(axis=0)
-        spent = np.cumsum(self.costs * in_use(thresholds)[:, None], axis=0)
+        spent = np.cumsum(stage_costs(self.decoded, self.keeps_blocks, in_use(thresholds)), axis=0)
         guesses = (
             np.where(self.scores >= upper, positive, 1 - positive)
             if n_classes == 2
@@ -106,7 +129,7 @@ def in_use(thresholds: Floats) -> NDArray[np.bool_]:
 class ExitSearch:
     def __init__(self, held_out: HeldOut, n_classes: int, request: Request) -> None:
         self.request, self.is_binary = request, n_classes == 2
-        scores, guesses, costs, labels = held_out
+        scores, guesses, decoded, keeps_blocks, labels = held_out
         is_positive, is_right = labels == request.positive, guesses == labels
         kinds = np.broadcast_to(is_positive, scores.shape) if self.is_binary else is_right
         blurs = np.array([self._blurs(*stage) for stage in zip(scores, kinds, strict=True)])
@@ -120,7 +143,9 @@ class ExitSearch:
         self.labels, self.is_positive = labels[kept], is_positive[kept]
         self.weights = (sizes / np.maximum(np.bincount(self.labels), 1))[self.labels] / len(labels)
         self.scores, self.blurs = scores[:, kept], blurs[:, kept]
-        self.is_right, self.costs = is_right[:, kept], costs[:, kept]
+        self.is_right, self.decoded = is_right[:, kept], decoded[:, kept]
+        self.keeps_blocks, self.full_cost = keeps_blocks[kept], self.decoded[-1].mean() + STAGE_COST
+        self._costs: dict[bytes, Floats] = {}
         self._below: dict[tuple[int, float], Floats] = {}
 
     def _blurs(self, scores: Floats, kinds: NDArray[np.bool_]) -> Floats:
@@ -143,12 +168,18 @@ class ExitSearch:
             )
         return self._below[stage, threshold]
 
+    def _stage_costs(self, used: NDArray[np.bool_]) -> Floats:
+        if used.tobytes() not in self._costs:
+            self._costs[used.tobytes()] = stage_costs(self.decoded, self.keeps_blocks, used)
+        return self._costs[used.tobytes()]
+
     def forecast(self, thresholds: Floats) -> Forecast:
-        arriving, cost = self.weights, 0.0
+        arriving, cost, used = self.weights, 0.0, in_use(thresholds)
+        costs = self._stage_costs(used)
         hits = np.zeros(len(arriving))  # taken as positive; with many classes, answered rightly
-        for stage in np.flatnonzero(in_use(thresholds)).tolist():
+        for stage in np.flatnonzero(used).tolist():
             below_lower, below_upper = (self._chance_below(stage, t) for t in thresholds[:, stage])
-            cost += arriving @ self.costs[stage]
+            cost += arriving @ costs[stage]
             hits += arriving * (1 - below_upper) * (1 if self.is_binary else self.is_right[stage])
             arriving = arriving * (below_upper - below_lower)
         if not self.is_binary:
@@ -162,7 +193,7 @@ class ExitSearch:
         forecast = self.forecast(thresholds)
         if (shortfall := self.shortfall(forecast)) > 0:
             return 2 + shortfall  # worse than all that meet the request, and leading towards them
-        return forecast.error + _ERROR_PER_COST * forecast.cost / float(self.costs[-1].mean())
+        return forecast.error + _ERROR_PER_COST * forecast.cost / float(self.full_cost)
 
     def shortfall(self, forecast: Forecast) -> float:
         """How far the forecast is from the request; 0 if it meets it."""

@@ -22,6 +22,7 @@ from jp2sieve.cascade.sieve import Cascade, Trial, positive_index
 from jp2sieve.cascade.thresholds import Floats, centred, outcome
 from jp2sieve.errors import Error
 from jp2sieve.estimator import Verdict, as_sources, encode_labels, over_images
+from jp2sieve.image._call import Memo
 from jp2sieve.image.depth import FULL, Depth, whole_number
 from jp2sieve.image.encodings import Encodings
 from jp2sieve.image.image import Image
@@ -298,8 +299,12 @@ class PaperCascade(Cascade):
             passages = [
                 _Passage(i, np.zeros((len(DEPTHS), units)), np.ones(units, bool)) for i in images
             ]
-            for stage in np.flatnonzero(self.thresholds_).tolist():
-                self._pass_stage(stage, [passage for passage in passages if passage.alive.any()])
+            stages = np.flatnonzero(self.thresholds_).tolist()
+            with Memo(magnitudes=False) as memo:
+                for stage in stages:
+                    if stage == stages[-1]:
+                        memo.stop_learning()
+                    self._pass_stage(stage, [p for p in passages if p.alive.any()])
             return passages
 
         return runner.on_admitted(items, self.encodings_.conform, sieve)

@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from jp2sieve import runner
-from jp2sieve.cascade.exits import STAGE_COST, ExitSearch, HeldOut, Request, in_use, log_odds
+from jp2sieve.cascade.exits import (
+    STAGE_COST,
+    ExitSearch,
+    HeldOut,
+    Request,
+    added_share,
+    in_use,
+    log_odds,
+)
 from jp2sieve.cascade.gates import Gates
 from jp2sieve.cascade.stages import (
     AbsentStage,
@@ -27,6 +35,7 @@ from jp2sieve.features.intake import Input, Intake
 from jp2sieve.features.model import Scored
 from jp2sieve.features.training_set import TrainingSet
 from jp2sieve.features.windows import Verdicts, WindowJudge, Windows
+from jp2sieve.image._call import Memo
 from jp2sieve.image.depth import Depth
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source
@@ -36,8 +45,8 @@ from jp2sieve.state import require
 if TYPE_CHECKING:
     from jp2sieve.cascade.paper import PaperCascade
 
-# Each path has thresholds of its own. The third is for natively encoded images that are no whole
-# files, and so skip the header stage. One for each gate follows.
+# Each path has thresholds of its own. The third is for native images that are no whole files,
+# or whose blocks are coded otherwise, and so skip the header stage. One for each gate follows.
 _NATIVE, _ROBUST, _UNGATED = 0, 1, 2
 
 
@@ -82,7 +91,8 @@ class Cascade(ImageClassifier):
         the mean over them.
     max_cost : float, optional
         A ceiling on the mean cost of images like the training set. Each stage that an image enters
-        costs the share of its coded bytes that the stage decodes, plus 0.01.
+        costs the share of its coded bytes that the stage decodes, plus 0.01. The blocks of a
+        high-throughput file are decoded once and kept, so later stages pay only for new ones.
     pos_label : optional
         With two classes, the one to look for. By default 1 or True, or else the rarer one.
     n_jobs : int, optional
@@ -137,7 +147,8 @@ class Cascade(ImageClassifier):
         positive = positive_index(training.classes, training.labels, self.pos_label)
         stages, out_of_fold = zip(*fit_stages(self.stages, training, positive), strict=True)
         known = training.is_testable
-        costs = np.array([stage.native.decoded[known] for stage in out_of_fold]) + STAGE_COST
+        decoded = np.array([stage.native.decoded[known] for stage in out_of_fold])
+        keeps_blocks = _keep_blocks(training.inputs)[known]
         gates = Gates(training.intake, ())
         gated: list[Floats] = []
         if len(stages) > 1 and reads_headers(stages[0].depth):
@@ -145,7 +156,9 @@ class Cascade(ImageClassifier):
         native = [stage.native.probabilities for stage in out_of_fold]
         paths = [native, [s.robust for s in out_of_fold], *([g, *native[1:]] for g in gated)]
         held_out = [
-            HeldOut.of([p[known] for p in path], costs, training.labels[known], positive)
+            HeldOut.of(
+                [p[known] for p in path], decoded, keeps_blocks, training.labels[known], positive
+            )
             for path in paths
         ]
         self.thresholds_ = self._search(stages, held_out, len(training.classes), positive)
@@ -213,7 +226,7 @@ class Cascade(ImageClassifier):
         record array of shape (n_images,)
             `label` and `probabilities`, as `predict` and `predict_proba` give them; `stage`,
             counted from 0; `cost`, in the unit of `max_cost`; and `decoded`, the share of the
-            image's coded bytes that its last stage decoded.
+            image's coded bytes that its last stage read.
         """
         records = [
             (self.classes_[verdict.probabilities.argmax()], *verdict)
@@ -269,7 +282,8 @@ class Cascade(ImageClassifier):
                 rows = rows[[stage.accepts(inputs[row]) for row in rows]]
                 return rows, stage.score([inputs[row] for row in rows]) if len(rows) else None
 
-            probabilities, *others = self._sieve(np.array(list(map(_path, inputs))), score)
+            paths = np.array(list(map(_path, inputs)))
+            probabilities, *others = self._sieve(paths, _keep_blocks(inputs), score)
             return list(map(Verdict, probabilities, *(column.tolist() for column in others)))
 
         return runner.on_admitted(items, admit, judge)
@@ -298,33 +312,53 @@ class Cascade(ImageClassifier):
                 is_able = not reads_headers(stage.depth) and stage.accepts(item)
                 return rows, stage.score(windows.take(rows)) if is_able else None
 
-            return self._sieve(np.where(gates > 0, _UNGATED + gates, path), score)
+            paths = np.where(gates > 0, _UNGATED + gates, path)
+            return self._sieve(paths, _keep_blocks([item]).repeat(len(paths)), score)
 
         return judge
 
     def _sieve(
         self,
         paths: NDArray[np.intp],
+        keeps_blocks: NDArray[np.bool_],
         score: Callable[[int, NDArray[np.intp]], tuple[NDArray[np.intp], Scored | None]],
     ) -> Verdicts:
         """`score` takes a stage and the rows that reach it, and gives those that it could judge."""
         found, is_used = Verdicts.blank(len(paths), len(self.classes_)), in_use(self.thresholds_)
-        for number in range(len(self.stages_)):
-            rows = np.flatnonzero((found.stage < 0) & is_used[paths, number])
-            rows, scored = score(number, rows) if len(rows) else (rows, None)
-            if scored is None:
-                continue
-            probabilities, decoded = scored
-            found.cost[rows] += decoded + STAGE_COST
-            scores = log_odds(probabilities, self.positive_)
-            lower, upper = self.thresholds_[paths[rows], :, number].T
-            if len(self.classes_) == 2:
-                probabilities = self._in_line_with_exits(scores, lower, upper)
-            leaves = (scores < lower) | (scores >= upper)
-            rows = rows[leaves]
-            found.probabilities[rows], found.decoded[rows] = probabilities[leaves], decoded[leaves]
-            found.stage[rows] = number
+        reached = np.zeros(len(paths))
+        with Memo() as memo:
+            for number in range(len(self.stages_)):
+                if number == len(self.stages_) - 1:
+                    memo.stop_learning()
+                rows = np.flatnonzero((found.stage < 0) & is_used[paths, number])
+                rows, scored = score(number, rows) if len(rows) else (rows, None)
+                if scored is None:
+                    continue
+                found.cost[rows] += (
+                    added_share(scored.decoded, reached[rows], keeps_blocks[rows]) + STAGE_COST
+                )
+                reached[rows] = np.maximum(reached[rows], scored.decoded)
+                self._let_leave(found, number, rows, paths, scored)
         return found
+
+    def _let_leave(
+        self,
+        found: Verdicts,
+        stage: int,
+        rows: NDArray[np.intp],
+        paths: NDArray[np.intp],
+        scored: Scored,
+    ) -> None:
+        """Gives their verdicts to the rows that the stage is sure of."""
+        probabilities, decoded = scored
+        scores = log_odds(probabilities, self.positive_)
+        lower, upper = self.thresholds_[paths[rows], :, stage].T
+        if len(self.classes_) == 2:
+            probabilities = self._in_line_with_exits(scores, lower, upper)
+        leaves = (scores < lower) | (scores >= upper)
+        rows = rows[leaves]
+        found.probabilities[rows], found.decoded[rows] = probabilities[leaves], decoded[leaves]
+        found.stage[rows] = stage
 
     def _in_line_with_exits(self, scores: Floats, lower: Floats, upper: Floats) -> Floats:
         """Odds that a threshold overrules move with it, so that `predict` is their argmax."""
@@ -374,7 +408,11 @@ class Cascade(ImageClassifier):
 
 
 def _path(item: Input) -> int:
-    return _ROBUST if not item.is_native else _NATIVE if item.is_file else _UNGATED
+    return _ROBUST if not item.is_native else _NATIVE if item.has_native_headers else _UNGATED
+
+
+def _keep_blocks(items: Sequence[Input]) -> NDArray[np.bool_]:
+    return np.array([item.coding.encoding.is_high_throughput for item in items], bool)
 
 
 def _present(stages: Sequence[Stage]) -> list[bool]:

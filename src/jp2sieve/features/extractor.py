@@ -92,7 +92,7 @@ class Extractor:
     def is_intact(self, item: Input) -> bool:
         """Whether the file still has what these features read, as a training file would."""
         if self.reads_headers:
-            return item.is_native and item.is_file
+            return item.has_native_headers
         if item.is_native:
             return True
         grey_planes = math.log2(item.scale.grey_level)

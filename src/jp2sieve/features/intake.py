@@ -24,12 +24,17 @@ class Input(NamedTuple):
     image: Image
     coding: Coding
     scale: Scale
-    is_native: bool  # encoded like some of the training images
+    is_native: bool  # its coefficients are like those of some training images
+    has_native_blocks: bool  # and so are the bytes that code them
 
     @property
     def is_file(self) -> bool:
         """Whether the image is all of one codestream, whose packet headers then describe it."""
         return type(self.image) is Image
+
+    @property
+    def has_native_headers(self) -> bool:
+        return self.is_native and self.has_native_blocks and self.is_file
 
     def share_of(self, decoded_bytes: int) -> float:
         """A crop is taken to have its part of the parent's bytes, and may really have more."""
@@ -53,8 +58,12 @@ class Intake:
 
     def take(self, image: Image, coding: Coding | None = None) -> Input:
         coding = coding or coding_of(image)
-        is_native = self.encodings.covers(coding) and not isinstance(image, Halved)
-        return Input(image, coding, self.convention.scale_of(image), is_native)
+        is_covered = self.encodings.covers(coding)
+        is_native = not isinstance(image, Halved) and (
+            is_covered
+            or any(coding.encoding.has_coefficients_of(s.encoding) for s in self.encodings.seen)
+        )
+        return Input(image, coding, self.convention.scale_of(image), is_native, is_covered)
 
     def in_place(self, image: Image, lowest_plane: int, reduce: int = 0) -> Input | None:
         """The matched image as it is, unless it would have to be encoded anew."""

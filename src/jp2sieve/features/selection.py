@@ -99,8 +99,10 @@ class Selection:
         if not self.can_validate:
             return best
         extractors = [Extractor(intake, depth) for depth in self._candidates()]
-        by_cost = {self._cost(e): e for e in reversed(extractors)}  # equal costs decode the same
-        for cost, extractor in sorted(by_cost.items()):
+        # Equal costs decode the same, unless blocks give all their planes at once.
+        at_once = any(item.coding.encoding.is_high_throughput for item in self.inputs)
+        by_cost = {(self._cost(e), -e.lowest_plane * at_once): e for e in reversed(extractors)}
+        for (cost, _), extractor in sorted(by_cost.items()):
             if _price(0, cost) >= least:
                 break
             features = extractor.describe_all(self.inputs, self.training.n_jobs).features

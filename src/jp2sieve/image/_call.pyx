@@ -1,5 +1,7 @@
 """One call into C: its kernel and memory budget, Ctrl-C, and failures as exceptions."""
 
+import threading
+
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.time cimport monotonic
 
@@ -38,6 +40,43 @@ cdef int should_stop(void* user) except -1 nogil:
     return 0
 
 
+cdef object in_this_thread = threading.local()
+
+
+cdef class Memo:
+    """Inside `with Memo():`, this thread decodes no high-throughput block of an open image twice.
+
+    Such a block gives all its upper planes at once, so it is kept whole for deeper requests, as far
+    as a quarter of the memory budget goes. Volumes need no `magnitudes`.
+    """
+
+    cdef j2k_memo native
+    cdef object outer
+
+    def __cinit__(self, bint magnitudes=True):
+        self.native.is_learning, self.native.keeps_magnitudes = True, magnitudes
+        self.native.memory = runtime.memory_budget() // 4
+
+    def __enter__(self):
+        self.outer, in_this_thread.memo = getattr(in_this_thread, "memo", None), self
+        return self
+
+    def __exit__(self, *failure):
+        in_this_thread.memo = self.outer
+        if self.outer is not None:
+            (<Memo>self.outer).native.decoded_blocks += self.native.decoded_blocks
+        j2k_clear_memo(&self.native)
+
+    def stop_learning(self):
+        """Keep no further blocks, since no deeper request will follow."""
+        self.native.is_learning = False
+
+    @property
+    def decoded_blocks(self):
+        """How many high-throughput blocks this thread has decoded inside the `with`."""
+        return self.native.decoded_blocks
+
+
 cdef class Call:
     """`spent` is what the caller has already allocated for the results."""
 
@@ -46,6 +85,9 @@ cdef class Call:
         self.context.memory_left = max(runtime.memory_budget() - <object>spent, 0)
         self.context.should_stop = should_stop
         self.context.user = <void*>self
+        self.memo = getattr(in_this_thread, "memo", None)
+        if self.memo is not None:
+            self.context.memo = &(<Memo>self.memo).native
         self.cancellation = runtime.cancellation.get()
         if self.cancellation is not None and self.cancellation.is_set():
             raise KeyboardInterrupt
@@ -60,5 +102,5 @@ cdef class Call:
 
 
 def kernel():
-    """The block decoder in use: "avx2" or "scalar"."""
-    return "avx2" if Call().context.kernel == J2K_KERNEL_AVX2 else "scalar"
+    """The block decoder in use: "avx2", "neon" or "scalar"."""
+    return ("scalar", "avx2", "neon")[Call().context.kernel]

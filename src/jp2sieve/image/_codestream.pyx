@@ -1,5 +1,7 @@
 """The binding of the j2k library: buffers and the GIL. Callers validate the arguments."""
 
+import itertools
+
 from cpython.buffer cimport PyBUF_RECORDS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcpy
@@ -9,6 +11,8 @@ from jp2sieve.image.j2k cimport *
 
 #: Packet headers are held for this many samples at a time: 4 to 15 MB for each quality layer.
 SECTION_SAMPLES = 1 << 28
+
+cdef object IDENTITIES = itertools.count(1)
 
 
 cdef int read_range(void* user, uint64_t offset, size_t length, uint8_t* out) except -1 nogil:
@@ -68,8 +72,8 @@ cdef class Codestream:
     def __cinit__(self, content, bint allow_truncated):
         self.content, self.name, self.data = content, content.name, content.data
         cdef j2k_input input = j2k_input(
-            bytes=NULL, size=content.size, read=read_range, user=<void*>content, identity=0,
-            expect=NULL,
+            bytes=NULL, size=content.size, read=read_range, user=<void*>content,
+            identity=next(IDENTITIES), expect=NULL,
         )
         if self.data is not None:
             input.bytes, input.size = <bytes?>self.data, len(self.data)

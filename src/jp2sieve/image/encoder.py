@@ -1,4 +1,4 @@
-"""Encoding arrays, through OpenJPEG."""
+"""Encoding arrays, through OpenJPEG and OpenJPH."""
 
 import io
 from typing import Any
@@ -112,17 +112,31 @@ def encode(
         )
     import imagecodecs
 
-    encoded = imagecodecs.jpeg2k_encode(
-        pixels,
-        codecformat="jp2" if container == "jp2" else "j2k",
-        planar=False,
-        bitspersample=bits,
-        resolutions=resolutions,
-        reversible=wavelet == "5/3",
-        mct=mct,
-        numthreads=1,
-    )
+    try:
+        encoded = imagecodecs.jpeg2k_encode(
+            pixels,
+            codecformat="jp2" if container == "jp2" else "j2k",
+            planar=False,
+            bitspersample=bits,
+            resolutions=resolutions,
+            reversible=wavelet == "5/3",
+            mct=mct,
+            numthreads=1,
+        )
+    except imagecodecs.Jpeg2kError as error:  # noise of few bits outgrows OpenJPEG's buffer
+        raise ValueError(f"OpenJPEG could not encode the image: {error}") from None
     return bytes(encoded)
+
+
+def encode_high_throughput(pixels: NDArray[Any], levels: int, colour_transform: bool) -> bytes:
+    """A lossless HTJ2K codestream of (height, width, channels) pixels, in 64 x 64 blocks."""
+    import imagecodecs
+
+    # To this encoder, `resolutions` are the levels.
+    options = {"resolutions": levels, "rgb": colour_transform and pixels.shape[2] >= 3}
+    return bytes(
+        imagecodecs.htj2k_encode(as_pixels(pixels), reversible=True, planar=False, **options)
+    )
 
 
 def _bits_that_hold(pixels: NDArray[Any], bits: int) -> int:

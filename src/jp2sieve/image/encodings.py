@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jp2sieve.errors import EncodingError, UnsupportedError
-from jp2sieve.image.encoder import encode, pillow_takes
+from jp2sieve.image.encoder import encode, encode_high_throughput, pillow_takes
 from jp2sieve.image.framing import Framing
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture
@@ -22,7 +22,7 @@ from jp2sieve.image.views import View, original_of
 from jp2sieve.sources.reading import read_content
 from jp2sieve.state import require
 
-_STYLES_THAT_COST_BYTES = ("bypass", "reset", "terminate")
+_STYLES_THAT_COST_BYTES = ("bypass", "reset", "terminate", "high-throughput", "mixed")
 _SMALL_TILE = 256  # smaller tiles cut up the blocks of most resolutions
 # Encoders drop final passes that add nothing, so a lossless file may stop a little above plane 1.
 _LOSSLESS_STOP = 1.4
@@ -47,11 +47,22 @@ class Encoding(NamedTuple):
     small_tile: int
     lossless: bool
 
+    @property
+    def is_high_throughput(self) -> bool:
+        return "high-throughput" in self.block_styles and "mixed" not in self.block_styles
+
+    def has_coefficients_of(self, other: "Encoding") -> bool:
+        """Lossless files hold the same values, whatever blocks they cut their bands into."""
+        blocks = {"block_size": other.block_size, "block_styles": other.block_styles}
+        levels = min(self.levels, other.levels)  # further ones only divide the LL band
+        return self.lossless and self._replace(levels=levels, **blocks) == other
+
     def __str__(self) -> str:
         return (
             f"{'lossless' if self.lossless else 'lossy'} {self.wavelet}, {self.components} x "
             f"{self.bits}-bit {'signed ' * self.signed}{self.colour}, {self.levels} levels, "
-            f"{self.block_size[0]} x {self.block_size[1]} blocks"
+            f"{self.block_size[0]} x {self.block_size[1]} "
+            f"{'high-throughput ' * self.is_high_throughput}blocks"
         )
 
 
@@ -170,6 +181,11 @@ def encoded_as(name: str, pixels: NDArray[Any], seen: Seen | None = None) -> Ima
         elif 0 <= 8 * pixels.itemsize - encoding.bits < 8:
             options["bits"] = encoding.bits
     try:
+        if seen is not None and seen.encoding.is_high_throughput and seen.encoding.lossless:
+            data = encode_high_throughput(pixels, encoding.levels, encoding.colour_transform)
+            image = Image(read_content(data, name))
+            if image.info.levels == encoding.levels and "bits" not in options:
+                return image
         return Image(read_content(encode(pixels, **options), name))
     except ValueError as error:
         raise UnsupportedError(name, f"cannot be encoded for the model: {error}") from None

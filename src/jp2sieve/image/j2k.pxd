@@ -13,6 +13,10 @@ cdef extern from "j2k.h" nogil:
     ctypedef enum j2k_orientation:
         J2K_LL, J2K_HL, J2K_LH, J2K_HH
 
+    ctypedef struct j2k_memo:
+        bint is_learning, keeps_magnitudes
+        uint64_t memory, decoded_blocks
+
     ctypedef struct j2k_context:
         j2k_kernel kernel
         uint64_t memory_left
@@ -20,6 +24,7 @@ cdef extern from "j2k.h" nogil:
         void* user
         j2k_status status
         char message[200]
+        j2k_memo* memo
 
     ctypedef struct j2k_range:
         uint64_t offset, length
@@ -108,6 +113,7 @@ cdef extern from "j2k.h" nogil:
         const j2k_index* index
 
     j2k_kernel j2k_best_kernel()
+    void j2k_clear_memo(j2k_memo* memo)
     bint j2k_may_continue(j2k_context* ctx)
     j2k_image* j2k_open(j2k_context* ctx, const j2k_input* input, bint allow_truncated)
     const j2k_info* j2k_get_info(const j2k_image* image)
