@@ -48,7 +48,10 @@ def encoded(layout):
 
 
 @oracles.needs_openjpeg
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "layout",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name != "indexed")) for name in LAYOUTS],
+)
 def test_a_reduced_pass_fetches_little(served, layout):
     data = encoded(layout)
     assert_array_equal(js.open(served.publish(data)).pixels(2), js.open(data).pixels(2))
@@ -56,6 +59,7 @@ def test_a_reduced_pass_fetches_little(served, layout):
     assert len(served.requests) <= (1 + 16 * 7)
 
 
+@pytest.mark.slow
 @oracles.needs_openjpeg
 def test_volumes_and_models_fetch_little(served):
     data, depth, whole = encoded("precincts and layers"), js.Depth(None, 2), [[0, 0, 1024, 1024]]

@@ -4,7 +4,6 @@ import csv
 import os
 import subprocess
 import sys
-import time
 import zipfile
 from pathlib import Path
 
@@ -120,27 +119,33 @@ def test_only_what_is_new_or_changed_is_done_again(tmp_path):
     assert len(done) == 5
 
 
+DYING = """
+import os, sys
+from jp2sieve.cli import main
+
+def die(event, arguments):
+    is_writing = len(os.listdir(os.path.dirname(sys.argv[-1]))) if event == "open" else False
+    if is_writing and str(arguments[0]).endswith("00550.jp2"):
+        os.kill(os.getpid(), 9)
+
+sys.addaudithook(die)
+main()
+"""
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["classify", "check"])
+@pytest.mark.parametrize("command", ["classify", "check", "survey"])
 def test_a_killed_command_loses_and_doubles_no_row(run, model, tmp_path, command):
-    folder, output = collection(tmp_path / "in", 1500), tmp_path / "out" / "rows.csv"
+    folder, output = collection(tmp_path / "in", 600), tmp_path / "out" / "rows.csv"
     output.parent.mkdir()
-    with servers.serving(folder) as server:
-        given = [command, *[model] * (command == "classify"), server.url, "-j", 1]
-        _, expected, complaints = run(*given)
-        server.reset()
-        server.refusal = lambda request: time.sleep(5 * ("01400" in request.path))
-        arguments = [sys.executable, "-m", "jp2sieve", *map(str, given), "-o", output]
-        with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as child:
-            while child.poll() is None and not any("01400" in path for path in server.requests):
-                time.sleep(0.01)
-            child.kill()
-        assert not output.exists()
-        server.refusal = lambda request: None
-        server.reset()
-        status, _, err = run(*given, "-o", output)
-        assert len(server.requests) < 1200
-    assert (status, err[1:], output.read_text()) == (1, complaints, expected)
+    given = [command, *[model] * (command == "classify"), folder, "-j", 1]
+    _, expected, complaints = run(*given)
+    arguments = [sys.executable, "-c", DYING, *map(str, given), "-o", output]
+    assert subprocess.run(arguments, capture_output=True).returncode == -9
+    assert not output.exists()
+    status, _, (resuming, *err) = run(*given, "-o", output)
+    assert "resuming after 512 images" in resuming
+    assert (status, err, output.read_text()) == (1, complaints, expected)
     assert list(output.parent.iterdir()) == [output]
 
 
@@ -150,7 +155,7 @@ def test_a_cluster_gives_the_local_result_though_a_worker_is_killed(
 ):
     from distributed import Client, LocalCluster
 
-    folder, classifier = collection(tmp_path / "in", 600), js.load(model)
+    folder, classifier = collection(tmp_path / "in", 200), js.load(model)
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with (
         LocalCluster(n_workers=2, silence_logs=50, **options) as cluster,

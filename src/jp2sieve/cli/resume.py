@@ -59,7 +59,8 @@ class _Journal:
         self._committed = time.monotonic()
         try:
             self._store.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE;"
+                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
+                "PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE;"
                 "CREATE TABLE IF NOT EXISTS job (settings);"
                 "CREATE TABLE IF NOT EXISTS done (name PRIMARY KEY, stamp, result) WITHOUT ROWID;"
             )
@@ -78,6 +79,7 @@ class _Journal:
             self._store.commit()
 
     def _entry(self, source: str | Error) -> _Entry:
+        self._store.commit()  # results come in bursts, and more sources are asked for after each
         stamp, row = _stamp(source), None
         if self.count and stamp is not None:
             query = "SELECT result FROM done WHERE name = ? AND stamp = ?"

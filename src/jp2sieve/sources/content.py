@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 # Larger files are read by ranges, when and where they are needed. They are never mapped into
 # memory, since a file that shrinks would then crash the process.
 WHOLE_FILE_BYTES = 1 << 22
+#: A remote file up to this size is not worth more requests than one for all of it.
+SMALL_REMOTE_BYTES = 1 << 17
 
 _MERGED_GAP_BYTES = 1 << 14
 
@@ -98,7 +100,9 @@ class Content:
         view = _Part(self, start)
         expect = self.expect and view.expect
         part = Content(name, end - start, None, view.fetch, expect, declared)
-        if self.data is not None or (expect is None and part.size <= WHOLE_FILE_BYTES):
+        if self.data is not None or part.size <= (
+            SMALL_REMOTE_BYTES if expect else WHOLE_FILE_BYTES
+        ):
             part.data = part.read(0, part.size)
         return part
 

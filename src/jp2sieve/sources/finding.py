@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 from jp2sieve.errors import Error, MissingFileError
-from jp2sieve.runner import raising
+from jp2sieve.runner import map_in_threads, raising
 from jp2sieve.sources import listing
 from jp2sieve.sources.containers.base import Archive, Container
 from jp2sieve.sources.formats import (
@@ -21,6 +22,9 @@ from jp2sieve.sources.items import container_at, container_in
 from jp2sieve.sources.names import is_url, name_of, split_name
 from jp2sieve.sources.reading import read_start
 from jp2sieve.sources.sentinel import is_product
+
+_URLS_AT_ONCE = 16
+_BULKY_SUFFIXES = (*ARCHIVE_SUFFIXES, ".pdf")  # too much to have many of under way
 
 
 def is_hidden(name: str) -> bool:
@@ -119,24 +123,43 @@ def _walk(folder: str, tiles: bool, above: frozenset[str] = frozenset()) -> Iter
     except Error as error:
         yield error
         return
-    for path, is_folder in entries:
-        if not is_hidden(listing.base_name(path)):
-            yield from (
-                _walk(path, tiles, above | {real}) if is_folder else come_across(path, tiles)
-            )
+    shown = (entry for entry in entries if not is_hidden(listing.base_name(entry[0])))
+    yield from _among(shown, is_url(folder), tiles, above | {real})
+
+
+def _among(
+    entries: Iterable[tuple[str, bool]], is_remote: bool, tiles: bool, above: frozenset[str]
+) -> Iterator[str | Error]:
+    def images_of(entry: tuple[str, bool]) -> Iterator[str | Error]:
+        path, is_folder = entry
+        if is_folder:
+            return _walk(path, tiles, above)
+        images = come_across(path, tiles)
+        if is_remote and not listing.base_name(path).lower().endswith(_BULKY_SUFFIXES):
+            return chain(list(islice(images, 1)), images)  # opened now, along with its neighbours
+        return images
+
+    return chain.from_iterable(
+        map_in_threads(images_of, entries, _URLS_AT_ONCE if is_remote else 1)
+    )
+
+
+def _outermost(matches: Iterable[tuple[str, bool]]) -> Iterator[tuple[str, bool]]:
+    """`**` matches a folder and all that is in it."""
+    walked = "\0"
+    for path, is_folder in matches:
+        if path.startswith(walked) or (is_url(path) and is_hidden(listing.base_name(path))):
+            continue
+        if is_folder:
+            walked = f"{path}/" if is_url(path) else os.path.join(path, "")  # noqa: PTH118
+        yield path, is_folder
 
 
 def _expand(pattern: str, tiles: bool) -> Iterator[str | Error]:
-    walked, is_empty = "\0", True
-    for path, is_folder in listing.matches(pattern):
-        is_empty = False
-        if path.startswith(walked) or (is_url(path) and is_hidden(listing.base_name(path))):
-            continue  # `**` matches a folder and all that is in it
-        if is_folder:
-            walked = f"{path}/" if is_url(path) else os.path.join(path, "")  # noqa: PTH118
-        yield from _walk(path, tiles) if is_folder else come_across(path, tiles)
-    if is_empty:
-        yield MissingFileError(pattern, "matches no file")
+    matches = listing.matches(pattern)
+    if (first := next(matches, None)) is None:
+        raise MissingFileError(pattern, "matches no file")
+    return _among(_outermost(chain([first], matches)), is_url(pattern), tiles, frozenset())
 
 
 def _named(name: str, tiles: bool) -> Iterator[str | Error]:

@@ -6,15 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from jp2sieve.errors import ReadError
-from jp2sieve.sources.content import Content, changed
+from jp2sieve.sources.content import SMALL_REMOTE_BYTES, Content, changed
 from jp2sieve.sources.names import is_http
 from jp2sieve.sources.spans import KEPT_BYTES, Kept, Span, merged
 from jp2sieve.sources.store import Store
 
 #: How long a remote file is taken to be as it was.
 TRUSTED_SECONDS = 5.0
-#: Smaller files are not worth a third request.
-SMALL_FILE_BYTES = 1 << 17
 
 _FIRST_BYTES = 1 << 14
 _LEAST_READ_BYTES = 1 << 10
@@ -122,7 +120,7 @@ def read_url(name: str) -> Content:
         first = store.ask(lambda: store.system.cat_file(store.path))
         return Content(name, len(first), first)
     file = _RemoteFile(store, size, version)
-    if size <= SMALL_FILE_BYTES:
+    if size <= SMALL_REMOTE_BYTES:
         rest = store.read([(len(first), size)])[0] if size > len(first) else b""
         data = rest if len(rest) == size else first + rest
         if len(data) != size:

@@ -13,12 +13,11 @@ from typing import IO
 
 from jp2sieve.errors import CorruptError, TruncatedError, UnsupportedError
 from jp2sieve.sources.containers.base import Archive, parsing
-from jp2sieve.sources.content import Content, spooled
+from jp2sieve.sources.content import SMALL_REMOTE_BYTES, Content, spooled
 from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
 from jp2sieve.sources.spans import Span
 
 _PIECE_BYTES = 1 << 20
-_SMALL_REMOTE_BYTES = 1 << 17
 _UNPACKED_IN_MEMORY_BYTES = 1 << 26
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _ENCRYPTED = 1
@@ -77,7 +76,7 @@ class Zip(Archive):
     def open(self, member: str) -> Content:
         name, info = self.name_of(member), self._info(member)
         is_stored = info.compress_type == zipfile.ZIP_STORED
-        is_small = info.compress_size <= _SMALL_REMOTE_BYTES
+        is_small = info.compress_size <= SMALL_REMOTE_BYTES
         if self.content.expect is not None and (is_small or not is_stored):
             end = info.header_offset + 256 + len(info.filename) + info.compress_size
             self.content.expect([(info.header_offset, end)])
@@ -89,8 +88,6 @@ class Zip(Archive):
                 data = self._unpacked(member)
                 return Content(name, len(data), data, partial(self._fetch, member))
             part = self.content.part(name, self._stored_span(info))
-        if is_small and part.data is None:
-            part.data = part.read(0, part.size)
         if part.data is not None and zlib.crc32(part.data) != info.CRC:
             raise CorruptError(name, "damaged: it does not match its checksum in the ZIP file")
         return part
@@ -141,7 +138,7 @@ class Tar(Archive):
         with tarfile.open(fileobj=file, mode="r:") as archive:
             while (info := archive.next()) is not None:
                 archive.members.clear()  # type: ignore[attr-defined]
-                if info.size <= _SMALL_REMOTE_BYTES and archive.offset >= fetched:
+                if info.size <= SMALL_REMOTE_BYTES and archive.offset >= fetched:
                     fetched = self._expect_from(archive.offset)
                 if info.isreg():
                     span = info.offset_data, info.offset_data + info.size
@@ -174,7 +171,4 @@ class Tar(Archive):
         return self.content.read(start, min(end - start, SIGNATURE_BYTES))
 
     def open(self, member: str) -> Content:
-        part = self.content.part(self.name_of(member), self._span(member))
-        if part.data is None and part.size <= _SMALL_REMOTE_BYTES:
-            part.data = part.read(0, part.size)
-        return part
+        return self.content.part(self.name_of(member), self._span(member))

@@ -12,7 +12,7 @@ from jp2sieve.errors import CorruptError, NotJpeg2000Error, TruncatedError
 from jp2sieve.extras import extra
 from jp2sieve.runtime import allocating
 from jp2sieve.sources.containers.base import TiledContainer, grid_shape, palette_of, parsing
-from jp2sieve.sources.content import Content, Declared, Palette
+from jp2sieve.sources.content import SMALL_REMOTE_BYTES, Content, Declared, Palette
 from jp2sieve.sources.formats import JPEG_2000, format_of
 from jp2sieve.sources.tiling import Tiling
 
@@ -190,6 +190,8 @@ class Dicom(TiledContainer):
         if match is None or int(match[1]) > len(self._frames):
             raise self.lacks(member)
         name, (start, end) = self.name_of(member), self._frames[int(match[1]) - 1].tolist()
+        if self.content.expect is not None and end - start <= SMALL_REMOTE_BYTES:
+            self.content.expect([(start, end)])
         if self.content.read(start, _HEADER.size) == _HEADER.pack(_ITEM, (end - start - 8) % 2**32):
             return self.content.part(name, (start + _HEADER.size, end), self._declared)
         with allocating(name, 3 * (min(end, self.content.size) - start)):

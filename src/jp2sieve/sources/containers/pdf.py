@@ -1,8 +1,10 @@
 """The JPEG 2000 images that the pages of a PDF file draw (ISO 32000, 8.9)."""
 
+import io
 import re
 import threading
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -64,11 +66,8 @@ def _drawn(stream: Any, resources: Any, seen: set[int]) -> Iterator[Any]:
     objects = _entry(resources, "/XObject")
     if stream is None or not objects:
         return
-    keys = {NameObject(key).renumber(): key for key in objects}
     for name in dict.fromkeys(_DRAWN.findall(stream.get_data())):
-        drawn = _entry(
-            objects, keys.get(name) or NameObject.unnumber(name).decode(errors="replace")
-        )
+        drawn = _entry(objects, NameObject.read_from_stream(io.BytesIO(name + b" "), None))
         if id(drawn) in seen:
             continue
         seen.add(id(drawn))
@@ -88,6 +87,8 @@ class Pdf(Container):
     def __init__(self, content: Content) -> None:
         super().__init__(content)
         pypdf = extra("pypdf", "pdf", content.name)
+        if content.expect is not None:  # pypdf looks at every object, and each would take a request
+            content.expect([(0, content.size)])
         self._lock = threading.Lock()
         self._recent: dict[int, dict[str, Content | Error]] = {}
         with parsing(content.name, "PDF"):
@@ -127,8 +128,12 @@ class Pdf(Container):
                 except Error as error:
                     return {page: error.with_traceback(None)}
                 finally:
-                    while len(resolved) > known:  # pypdf would keep every stream of the book
-                        resolved.popitem()
+                    # pypdf would keep every stream of the book.
+                    for key in list(islice(reversed(resolved), len(resolved) - known)):
+                        if _entry(resolved[key], "/Type") != "/ObjStm" and hasattr(
+                            resolved[key], "get_data"
+                        ):
+                            del resolved[key]
                 if len(self._recent) > _KEPT_PAGES:
                     del self._recent[next(iter(self._recent))]
             return self._recent[number]
