@@ -73,12 +73,17 @@ def test_only_blank_pages_are_blank(scans):
 
 
 def test_negatives_deep_scans_and_odd_images(scans):
-    images = [255 - scans["text-0"], scans["faint-0"] * np.uint16(257), picture(90, 70, 3)]
+    images = [
+        255 - scans["text-0"],
+        255 - scans["faint-1"][60:-60, 60:-60],
+        scans["faint-0"] * np.uint16(257),
+        picture(90, 70, 3),
+    ]
     images.append(np.tile(np.arange(256, dtype=np.uint8), (99, 1)))
     blanks = [scans["blank-0"] * np.uint16(257), np.zeros((1, 1), np.uint8)]
     blanks.append(js.encode(np.full((3, 500, 3), 200, np.uint8)))
     rows = js.survey(images + blanks)
-    assert [row.blank for row in rows] == [False] * 4 + [True] * 3
+    assert [row.blank for row in rows] == [False] * 5 + [True] * 3
     assert np.isfinite([row[-4:] for row in rows]).all()
 
 

@@ -26,25 +26,29 @@ _MOST_SHADE = 0.15  # the ink share that uneven light may give a blank page
 
 _CELL = 8
 _LINE = (2, 14)  # cells: two or three words
-_PEAK = 4  # of a faint stroke, against the root mean square of its line
+# Sharp bleed-through all over a page may have a bolder heading, which is forgiven up to a point.
+_HEADING, _MOST_FORGIVEN = 3.0, 0.8
 
 
 class Scale(NamedTuple):
-    """A band of detail, and what a line must have in it beyond the page's grain."""
+    """A band of detail, and what a line must have in it. Depths are in grey levels."""
 
     reach: int
-    faintest: float  # grey levels, as a root mean square
-    chance: float  # the share by which grain alone may vary
+    shallowest: float  # ridges count from here: soft edges, however long, stay below it
+    deepest: float  # and up to here, so that dust counts no more than a stroke of its size
+    faintest: float  # the mean square in a line
+    chance: float  # the share of the grain's mean square that a line may have by chance
 
 
-_SCALES = (Scale(1, 0.38, 0.17), Scale(2, 1.15, 0.5))
-
+_SCALES = (Scale(1, 1.1, 2.7, 0.04, 0.085), Scale(2, 2.0, 5.0, 0.5, 0.3))
+_MEDIAN_SQUARE = 0.455  # of a normal variable, over its variance
 
 Plane = NDArray[np.float32]
 
 
 class Page(NamedTuple):
     inside: NDArray[np.bool_]  # at a small size; false in the borders
+    is_dark: bool  # so that its writing would be light
     ink_share: float
     evidence: float  # of content; 1 and more is enough
 
@@ -65,14 +69,15 @@ def look_over(glance: Glance) -> Page:
     inside[:down] = inside[-down:] = inside[:, :across] = inside[:, -across:] = False
     values = grey[inside]
     darkest, middle, lightest = np.quantile(values, [0.02, 0.5, 0.98])
-    if middle < 80 and lightest - middle > 2 * (middle - darkest):  # a negative
+    is_dark = bool(middle < 80)
+    if is_dark and lightest - middle > 2 * (middle - darkest):  # a negative
         grey, values, lightest = 255 - grey, 255 - values, 255 - darkest
     # Closing fills in the ink, and keeps shadows that deepen towards an edge.
     darkening = (ndimage.grey_closing(grey, _SIDE // 3) - grey)[inside]
     ink = lightest - values
     ink_share = float((ink * (ink > 2 * _SHOWS_THROUGH)).mean() / max(lightest, 128))
     printed = float((darkening > _PLAIN_INK).mean())
-    return Page(inside, ink_share, max(printed / _PLAIN_SHARE, ink_share / _MOST_SHADE))
+    return Page(inside, is_dark, ink_share, max(printed / _PLAIN_SHARE, ink_share / _MOST_SHADE))
 
 
 def _smoothed(plane: Plane, reach: int) -> Plane:
@@ -82,17 +87,18 @@ def _smoothed(plane: Plane, reach: int) -> Plane:
     return np.asarray(both / 16, np.float32)
 
 
-def _standing_out(band: Plane, inside: NDArray[np.bool_], scale: Scale) -> float:
+def _standing_out(depths: Plane, inside: NDArray[np.bool_], scale: Scale) -> float:
     rows, columns = inside.shape
-    energy = np.square(band[: rows * _CELL, : columns * _CELL])
-    typical = np.median(energy[::_CELL, ::_CELL][inside])
-    # A speck of dust must not count for more than a faint stroke of its size.
-    np.minimum(energy, max((_PEAK * scale.faintest) ** 2, 16 * typical), out=energy)
+    depths = depths[: rows * _CELL, : columns * _CELL]
+    grain = np.median(np.square(depths[::_CELL, ::_CELL][inside])) / _MEDIAN_SQUARE
+    energy = np.square(depths.clip(scale.shallowest, scale.deepest))
     cells = energy.reshape(rows, _CELL, -1).mean(axis=1).reshape(rows, columns, _CELL).mean(axis=2)
-    grain = float(np.median(cells[inside]))
-    excess = np.where(inside, cells - grain, 0)
+    bare, usual, busy = np.quantile(ndimage.uniform_filter(cells, _LINE)[inside], [0.1, 0.5, 0.8])
+    excess = np.where(inside, cells - usual, 0)
     most = max(ndimage.uniform_filter(excess, line).max() for line in (_LINE, _LINE[::-1]))
-    return float(most / (scale.faintest**2 + scale.chance * grain))
+    chance = scale.chance * grain
+    forgiven = np.clip(_HEADING * (busy - bare - chance / 2), 0, _MOST_FORGIVEN * scale.faintest)
+    return float(most / (scale.faintest + forgiven + chance))
 
 
 def stroke_evidence(close: Glance, page: Page) -> float:
@@ -102,9 +108,10 @@ def stroke_evidence(close: Glance, page: Page) -> float:
     rows, columns = (max(side // _CELL, 1) for side in close.shape[:2])
     inside = resized(page.inside.view(np.uint8)[..., None], rows, columns)[..., 0] > 0
     inside |= not inside.any()
-    plane, evidence = _smoothed(np.pad(luma(close), (4, 4 + _CELL), "symmetric"), 1), []
+    grey = -luma(close) if page.is_dark else luma(close)
+    plane, evidence = _smoothed(np.pad(grey, (4, 4 + _CELL), "symmetric"), 1), []
     for scale in _SCALES:
         reach, smoother = scale.reach, _smoothed(plane, scale.reach)
-        evidence.append(_standing_out(plane[reach:-reach, reach:-reach] - smoother, inside, scale))
+        evidence.append(_standing_out(smoother - plane[reach:-reach, reach:-reach], inside, scale))
         plane = smoother
     return max(evidence)
