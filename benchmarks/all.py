@@ -8,10 +8,12 @@ from common import parser
 
 SCRIPTS = [
     "figure5",
+    "block_shapes",
     "training_cost",
     "figure6",
     "speed",
     "other_encodings",
+    "high_throughput",
     "rare_class",
     "accuracy",
 ]

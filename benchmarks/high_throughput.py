@@ -74,9 +74,9 @@ def errors(data, classic, files):
         "classic": classic,
         "HT": files,
         "HT, 5 levels": copies(classic, reversible=True),
-        "HT, 9/7": copies(classic, level=0.06),
+        "HT, 9/7": copies(classic, level=0.015),
     }
-    models = {f"`WaveletClassifier`, `reduce={r}`": (classifier(r), "HT") for r in (1, 0)}
+    models = {"`WaveletClassifier`, `reduce=1`, on HT": (classifier(1), "HT")}
     models |= {f"`Cascade`, on {kind}": (js.Cascade(), kind) for kind in ("classic", "HT")}
     rows = []
     for name, (model, trained_on) in models.items():

@@ -91,12 +91,18 @@ def refinement(values, plane, causal):
     )
 
 
-def _passes(values, sets, zero_planes, causal):
+def _padded(segment, padding):
+    suffix = segment[-1] << 4 | segment[-2] & 15
+    return segment[:-suffix] + padding + segment[-suffix:]
+
+
+def _passes(values, sets, zero_planes, causal, padding):
     """The bytes of each pass. Those before the first set are placeholders."""
     passes = []
     for plane, count in sets:
         passes += [b""] * (3 * (PLANES - zero_planes - plane) - len(passes))
-        passes.append(_cleanup_segment(np.sign(values) * (abs(values) >> plane - 1)))
+        segment = _cleanup_segment(np.sign(values) * (abs(values) >> plane - 1))
+        passes.append(_padded(segment, padding))
         passes += refinement(values, plane - 1, causal)[: count - 1] if count > 1 else []
     return passes
 
@@ -116,13 +122,13 @@ def _stuffed_header(bits):
     return bytes(header)
 
 
-def one_block(values, sets, zero_planes=0, cuts=(), causal=False):
+def one_block(values, sets, zero_planes=0, cuts=(), causal=False, padding=b""):
     """A signed 16-bit image of one block, with a new layer from each pass in `cuts`.
 
     A set is (the lowest plane that its cleanup pass holds, how many of its three passes it has).
     The first must be followed by a cut before the next cleanup pass, as T.814 asks.
     """
-    passes = _passes(values, sets, zero_planes, causal)
+    passes = _passes(values, sets, zero_planes, causal, padding)
     first = next(i for i, data in enumerate(passes) if data)
     edges = [0, *sorted({cut for cut in cuts if 0 < cut < len(passes)}), len(passes)]
     body = b""

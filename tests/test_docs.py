@@ -14,7 +14,15 @@ from jp2sieve.cli import main
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/search.md"])
+OUTPUTS = {
+    "README.md": "Trained on 24 images",
+    "docs/guide.md": "Trained on 24 images",
+    "docs/search.md": "[[0, 8]]",
+    "docs/high-throughput.md": "('high-throughput',)\n['cloud']",
+}
+
+
+@pytest.mark.parametrize("page", OUTPUTS)
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for kind, folder in enumerate(
@@ -31,4 +39,4 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
         assert stop.value.code == 0, line
     exec("".join(re.findall(r"(?s)```python\n(.*?)```", text)), {})
     out = capsys.readouterr().out
-    assert ("[[0, 8]]" if page == "docs/search.md" else "Trained on 24 images") in out
+    assert OUTPUTS[page] in out

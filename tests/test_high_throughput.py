@@ -106,6 +106,15 @@ def test_a_shallow_depth_reads_only_the_first_set_that_reaches_it():
     assert_allclose(found, np.mean(abs(values) >= 32))
 
 
+def test_check_tells_padding_from_bytes_left_over():
+    values = picture(20, 20, 1, 0, np.int16, 9).astype(int)
+    image = js.open(one_block(values, [(1, 1)], padding=b"\xff\x80" * 40))
+    assert_array_equal(image.pixels(), values)
+    image.check(decode=True)
+    with pytest.raises(js.CorruptError, match="does not end with its samples"):
+        js.open(one_block(values, [(1, 1)], padding=b"\x7f" * 4)).check(decode=True)
+
+
 def test_classic_blocks_in_a_mixed_stream():
     image = js.open(ht_streams.declared_mixed(js.encode(PICTURE)))
     assert image.info.block_styles == ("high-throughput", "mixed")
