@@ -54,8 +54,9 @@ def long_job():
         lambda image: image.check(decode=True),
         lambda image: js.IntegralVolume(image, js.FULL),
         lambda image: list(js.volumes([image] * 4, n_jobs=2)),
+        lambda image: image.pixels(n_jobs=2),
     ],
-    ids=["pixels", "check", "volume", "threads"],
+    ids=["pixels", "check", "volume", "threads", "workers"],
 )
 def test_ctrl_c_stops_a_call_and_its_threads(call, monkeypatch):
     monkeypatch.setenv("JP2SIEVE_KERNEL", "scalar")

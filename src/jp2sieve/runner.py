@@ -5,10 +5,11 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from numbers import Integral
 from typing import Any, TypeVar
 
 from jp2sieve.errors import Error
-from jp2sieve.runtime import cancellation
+from jp2sieve.runtime import cancellation, workers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,13 +20,23 @@ _URLS_AT_ONCE = 16
 
 def thread_count(n_jobs: int | None) -> int:
     """`n_jobs` as scikit-learn reads it: None is one, and -1 is every core."""
-    if n_jobs == 1:
-        return 1
+    if n_jobs is not None and (not isinstance(n_jobs, int | Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
     from joblib import effective_n_jobs
 
-    threads = int(effective_n_jobs(n_jobs))
     # Under Dask, joblib counts the cores of the whole cluster.
-    return threads if n_jobs and n_jobs > 0 else max(min(threads, os.cpu_count() or 1), 1)
+    return max(min(int(effective_n_jobs(n_jobs)), os.cpu_count() or 1), 1)
+
+
+def with_workers(n_jobs: int | None, function: Callable[..., Result], *arguments: Any) -> Result:
+    """The function's result, with `n_jobs` threads inside each of its calls to the decoder."""
+    token = workers.set(thread_count(n_jobs))
+    try:
+        return function(*arguments)
+    finally:
+        workers.reset(token)
 
 
 def map_in_threads(
@@ -56,6 +67,22 @@ def _map_in(
     finally:
         give_up.set()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _map_chunks(
+    threads: int, function: Callable[[Item], Result], chunks: Iterator[Item]
+) -> Iterator[Result]:
+    """A thread for each chunk or, with too few of them for that, all threads inside each."""
+    first = list(itertools.islice(chunks, threads if threads > 1 else 0))
+    if len(first) < threads > 1:
+        yield from (with_workers(threads, function, chunk) for chunk in first)
+    else:
+        yield from _map_in(threads, function, itertools.chain(_emptied(first), chunks))
+
+
+def _emptied(items: list[Item]) -> Iterator[Item]:
+    while items:
+        yield items.pop(0)
 
 
 def _loaded_ahead(load: Callable[[int, Any], Item], sources: Iterable[Any]) -> Iterator[Item]:
@@ -151,7 +178,7 @@ def run(
     chunks = chunked(
         items, lambda item: 0 if isinstance(item, Error) else weigh(item), chunk_weight
     )
-    results = map_in_threads(lambda chunk: on_each_good(process, chunk), chunks, n_jobs)
+    results = _map_chunks(thread_count(n_jobs), lambda chunk: on_each_good(process, chunk), chunks)
     return (result for chunk in results for result in chunk)
 
 

@@ -1,4 +1,4 @@
-"""What governs every call into C: the memory budget, the kernel, and cancellation."""
+"""What governs every call into C: the memory budget, the kernel, threads and cancellation."""
 
 import contextlib
 import functools
@@ -19,6 +19,8 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 #: In a worker thread, the event that tells it to give up. Signals reach the main thread only.
 cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
+#: How many threads share the work of one call.
+workers: ContextVar[int] = ContextVar("workers", default=1)
 
 
 @functools.cache

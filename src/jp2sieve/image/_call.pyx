@@ -1,4 +1,4 @@
-"""One call into C: its kernel and memory budget, Ctrl-C, and failures as exceptions."""
+"""One call into C: its kernel, threads and memory budget, Ctrl-C, and failures as exceptions."""
 
 import threading
 
@@ -8,6 +8,8 @@ from cpython.time cimport monotonic
 from jp2sieve.image.j2k cimport *
 
 from jp2sieve import errors, runtime
+
+include "workers.pxi"
 
 
 cdef extern from "Python.h":
@@ -92,6 +94,8 @@ cdef class Call:
         if self.cancellation is not None and self.cancellation.is_set():
             raise KeyboardInterrupt
         self.next_poll = monotonic() + POLL_SECONDS
+        self.context.workers = min(runtime.workers.get(), J2K_MAX_WORKERS)
+        self.context.run_workers = run_workers
 
     cdef int finish(self, str source) except -1:
         if self.context.status == J2K_OK:

@@ -22,6 +22,7 @@ from jp2sieve.image.rendering import (
     render,
     zeroed_arrays,
 )
+from jp2sieve.runner import with_workers
 from jp2sieve.sources.content import Content
 from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
 
@@ -76,7 +77,9 @@ class Image:
     def _colour(self) -> Colour:
         return read_colour(self._codestream)
 
-    def pixels(self, reduce: int = 0, region: Sequence[int] | None = None) -> NDArray[Any]:
+    def pixels(
+        self, reduce: int = 0, region: Sequence[int] | None = None, n_jobs: int | None = 1
+    ) -> NDArray[Any]:
         """Decode the picture, as (height, width) or (height, width, channels).
 
         The palette and channel order are applied, subsampled components are repeated to full size,
@@ -88,9 +91,11 @@ class Image:
             Halve the size this many times, up to `info.levels`.
         region : (top, left, bottom, right), optional
             A half-open part of the image, in full-size pixels. Only what it needs is decoded.
+        n_jobs : int, default=1
+            Threads that share the work; -1 is every core.
         """
         reduce = whole_number("reduce", reduce, 0, self.info.levels)
-        return render([self._pixel_job(reduce, region)])[0].pixels
+        return with_workers(n_jobs, render, [self._pixel_job(reduce, region)])[0].pixels
 
     def component(self, index: int, reduce: int = 0) -> NDArray[Any]:
         """Decode one component as coded: after the inverse colour transform and level shift."""

@@ -17,6 +17,10 @@ cdef extern from "j2k.h" nogil:
         bint is_learning, keeps_magnitudes
         uint64_t memory, decoded_blocks
 
+    enum: J2K_MAX_WORKERS
+
+    ctypedef bint j2k_item_callback(void*, size_t, unsigned) noexcept nogil
+
     ctypedef struct j2k_context:
         j2k_kernel kernel
         uint64_t memory_left
@@ -25,6 +29,8 @@ cdef extern from "j2k.h" nogil:
         j2k_status status
         char message[200]
         j2k_memo* memo
+        void (*run_workers)(void*, unsigned, j2k_item_callback*, void*, size_t) noexcept nogil
+        unsigned workers
 
     ctypedef struct j2k_range:
         uint64_t offset, length

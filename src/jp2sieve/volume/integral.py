@@ -29,6 +29,8 @@ class IntegralVolume:
     source : path, bytes, binary file or Image
     depth : Depth, default=HEADERS
         How much to decode now. `refine` goes deeper later.
+    n_jobs : int, default=1
+        Threads that share the work, now and in `refine`; -1 is every core.
 
     Notes
     -----
@@ -38,15 +40,18 @@ class IntegralVolume:
     """
 
     image: Image
+    n_jobs: int | None = 1
     _tables: Tables
 
-    def __init__(self, source: ByteSource | Image, depth: Depth = HEADERS) -> None:
-        self.image = open(source)
-        refine_together([self], depth)
+    def __init__(
+        self, source: ByteSource | Image, depth: Depth = HEADERS, n_jobs: int | None = 1
+    ) -> None:
+        self.image, self.n_jobs = open(source), n_jobs
+        self.refine(depth)
 
     def refine(self, depth: Depth) -> Self:
         """Decode as far as the union of `depth` and all depths so far."""
-        refine_together([self], depth)
+        runner.with_workers(self.n_jobs, refine_together, [self], depth)
         return self
 
     @property

@@ -30,8 +30,16 @@ typedef struct {
 
 static inline size_t iv_cells_along(uint32_t length) { return (length + IV_CELL - 1) / IV_CELL; }
 
-/* Fill a table from a map of whole cells, which tells in how many planes each position counts. */
-bool iv_sum_counts_portable(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels);
-bool iv_sum_counts_vector(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels);
+/* A table is filled from a map of whole cells, which tells in how many planes each position counts.
+ * Each row has its even columns first, so that the blocks of different bands share no bytes. */
+static inline size_t iv_level_stride(const iv_count_table *table) {
+    return iv_cells_along(table->width) * IV_CELL;
+}
+
+/* These fill one row of pages. The top edge below it then counts that row alone. */
+void iv_sum_pages_portable(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels,
+                           size_t row);
+void iv_sum_pages_vector(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels,
+                         size_t row);
 
 #endif

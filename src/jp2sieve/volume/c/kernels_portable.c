@@ -4,8 +4,9 @@
 #include "query_kernel.h"
 #include "summing_kernel.h"
 
-bool iv_sum_counts_portable(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels) {
-    return sum_counts(ctx, table, levels);
+void iv_sum_pages_portable(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels,
+                           size_t row) {
+    sum_pages(ctx, table, levels, row);
 }
 
 void iv_measure_portable(const iv_query *queries, size_t count, double *values) {

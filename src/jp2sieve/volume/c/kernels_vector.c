@@ -9,8 +9,9 @@ J2K_BEGIN_VECTOR
 #include "summing_kernel.h"
 J2K_END_VECTOR
 
-bool iv_sum_counts_vector(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels) {
-    return sum_counts(ctx, table, levels);
+void iv_sum_pages_vector(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels,
+                         size_t row) {
+    sum_pages(ctx, table, levels, row);
 }
 
 void iv_measure_vector(const iv_query *queries, size_t count, double *values) {

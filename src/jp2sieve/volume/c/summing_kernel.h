@@ -60,21 +60,28 @@ static void extend_left_edge(const iv_count_table *table, size_t page, size_t y0
     }
 }
 
-/* After the last row of cells of a page: the top edge of the pages below. */
+/* After the last row of cells of a page: its part of the top edge of the pages below. */
 static void write_top_edge(const iv_count_table *table, size_t page, const tally *above) {
     const size_t planes = table->planes, stride = table->width * planes;
     uint32_t *edge = table->top_edges + page * stride;
-    const uint32_t *previous = page ? edge - stride : NULL;
     for (size_t plane = 0; plane < planes; plane++) {
         uint32_t sum = 0;
         for (size_t x = 0; x < table->width; x++) {
-            edge[x * planes + plane] = sum + (previous ? previous[x * planes + plane] : 0);
+            edge[x * planes + plane] = sum;
             sum += above[x / IV_CELL * planes + plane].line[x % IV_CELL];
         }
     }
 }
 
-static void sum_row_of_cells(const iv_count_table *table, size_t y, const uint8_t *levels,
+static void interleave_rows(uint8_t *restrict lines, const uint8_t *levels, size_t stride) {
+    for (size_t y = 0; y < IV_CELL; y++, lines += stride, levels += stride)
+        for (size_t x = 0; x < stride / 2; x++) {
+            lines[2 * x] = levels[x];
+            lines[2 * x + 1] = levels[stride / 2 + x];
+        }
+}
+
+static void sum_row_of_cells(const iv_count_table *table, size_t y, const uint8_t *lines,
                              tally *above) {
     const size_t across = iv_cells_along(table->width), stride = across * IV_CELL;
     const int planes = (int)table->planes;
@@ -87,7 +94,7 @@ static void sum_row_of_cells(const iv_count_table *table, size_t y, const uint8_
         }
         vec pairs[IV_CELL / 2];
         for (size_t i = 0; i < IV_CELL / 2; i++) {
-            const uint8_t *line = levels + (y + 2 * i) * stride + x;
+            const uint8_t *line = lines + 2 * i * stride + x;
             pairs[i] = v_load_halves(line, line + stride);
         }
         for (int plane = 0; plane < planes; plane++)
@@ -95,19 +102,19 @@ static void sum_row_of_cells(const iv_count_table *table, size_t y, const uint8_
     }
 }
 
-static bool sum_counts(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels) {
-    const size_t tallies = iv_cells_along(table->width) * table->planes;
-    tally *above = j2k_alloc(ctx, tallies, sizeof *above);
-    for (size_t y = 0; above && y < table->height; y += IV_CELL) {
-        if (y % IV_PAGE == 0) {
-            if (y > 0 && !j2k_may_continue(ctx)) break;
-            if (y > 0) write_top_edge(table, y / IV_PAGE - 1, above);
-            memset(above, 0, tallies * sizeof *above);
-        }
-        sum_row_of_cells(table, y, levels, above);
+static void sum_pages(j2k_context *ctx, const iv_count_table *table, const uint8_t *levels,
+                      size_t row) {
+    const size_t stride = iv_level_stride(table), end = (row + 1) * IV_PAGE;
+    const size_t tally_bytes = iv_cells_along(table->width) * table->planes * sizeof(tally);
+    uint8_t *lines = j2k_alloc(ctx, IV_CELL * stride + tally_bytes, 1);
+    if (!lines) return;
+    tally *above = memset(lines + IV_CELL * stride, 0, tally_bytes);
+    for (size_t y = row * IV_PAGE; y < J2K_MIN(end, table->height); y += IV_CELL) {
+        interleave_rows(lines, levels + y * stride, stride);
+        sum_row_of_cells(table, y, lines, above);
     }
-    j2k_free(ctx, above);
-    return ctx->status == J2K_OK;
+    if (end < table->height) write_top_edge(table, row, above);
+    j2k_free(ctx, lines);
 }
 
 #endif

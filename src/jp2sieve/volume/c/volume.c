@@ -7,14 +7,13 @@
 #include "geometry.h"
 #include "passes.h"
 #include "placement.h"
+#include "workers.h"
 
 #if J2K_HAS_VECTORS
 #define FOR_KERNEL(kernel, name) ((kernel) != J2K_KERNEL_SCALAR ? name##_vector : name##_portable)
 #else
 #define FOR_KERNEL(kernel, name) ((void)(kernel), name##_portable)
 #endif
-
-typedef J2K_LIST(j2k_job) job_list;
 
 /* A block with all that it refers to. */
 typedef struct {
@@ -23,6 +22,17 @@ typedef struct {
     iv_placement place;
     iv_resolution *resolution;
 } placed_block;
+
+/* A job's `user`. Workers write only here and to the block's own levels. */
+typedef struct {
+    placed_block placed;
+    uint32_t decoded_bytes;
+} recording;
+
+typedef struct {
+    J2K_LIST(j2k_job) jobs;
+    J2K_LIST(recording) recordings;
+} job_list;
 
 static placed_block place_block(const iv_volume *volume, const j2k_block *block) {
     const j2k_band *band = &volume->index->bands.items[block->band];
@@ -135,7 +145,7 @@ void iv_free(iv_volume *volume) {
 
 /* Adds a job for the block if it reaches the resolution's depth, and widens the table to hold it.
  */
-static bool plan_block(j2k_context *ctx, iv_volume *volume, const placed_block *p, job_list *jobs) {
+static bool plan_block(j2k_context *ctx, iv_volume *volume, const placed_block *p, job_list *list) {
     iv_resolution *r = p->resolution;
     const j2k_block *block = p->block;
     const int offset = p->band->plane_offset, top = block->planes + offset;
@@ -155,8 +165,9 @@ static bool plan_block(j2k_context *ctx, iv_volume *volume, const placed_block *
     if (table->planes > IV_MAX_PLANES)
         return j2k_fail(ctx, J2K_LIMIT, "its step sizes span more than %d bit-planes",
                         IV_MAX_PLANES);
-    const j2k_job job = {volume->index, block, (uint32_t)J2K_MAX(r->depth - offset, 1), volume};
-    return J2K_APPEND(ctx, *jobs, job);
+    const j2k_job job = {volume->index, block, (uint32_t)J2K_MAX(r->depth - offset, 1), NULL};
+    return J2K_APPEND(ctx, list->jobs, job) &&
+           J2K_APPEND(ctx, list->recordings, ((recording){*p, 0}));
 }
 
 static bool allocate_levels(j2k_context *ctx, iv_resolution *r) {
@@ -184,7 +195,7 @@ static bool allocate_counts(j2k_context *ctx, iv_count_table *table) {
 }
 
 J2K_VECTORISED void drop_empty_planes(iv_count_table *table, const uint8_t *levels) {
-    const size_t count = iv_cells_along(table->width) * IV_CELL * table->height;
+    const size_t count = iv_level_stride(table) * table->height;
     uint8_t most = 1;
     for (size_t i = 0; i < count; i++) most = J2K_MAX(most, levels[i]);
     table->planes = most;
@@ -197,38 +208,35 @@ J2K_INLINE uint8_t level_of(int8_t length, uint8_t below, uint8_t lift) {
     return (uint8_t)((bits + lift) & -(bits > below));
 }
 
-/* The usual case: a row of a detail band, which takes every other position. It goes by pairs of
- * positions so that it vectorises; the map has a spare column for the last. */
-J2K_INLINE void record_pairs(uint8_t *restrict out, const int8_t *restrict lengths, size_t count,
-                             uint8_t below, uint8_t lift) {
-    for (size_t x = 0; x < count; x++) {
-        uint16_t pair;
-        memcpy(&pair, out + 2 * x, sizeof pair);
-        pair |= (uint16_t)(level_of(lengths[x], below, lift) * J2K_FIRST_BYTE_OF_WORD);
-        memcpy(out + 2 * x, &pair, sizeof pair);
-    }
+/* The usual case: a row of a detail band, which takes every other position. */
+J2K_INLINE void record_row(uint8_t *restrict out, const int8_t *restrict lengths, size_t count,
+                           uint8_t below, uint8_t lift) {
+    for (size_t x = 0; x < count; x++) out[x] = level_of(lengths[x], below, lift);
 }
 
 J2K_VECTORISED void record_block(const j2k_job *job, const j2k_map *map) {
-    const placed_block p = place_block(job->user, job->block);
-    iv_resolution *r = p.resolution;
-    const size_t stride = iv_cells_along(r->counts.width) * IV_CELL;
+    recording *own = job->user;
+    const placed_block p = own->placed;
+    const iv_resolution *r = p.resolution;
+    const size_t stride = iv_level_stride(&r->counts), left = p.place.x - r->rect.x0;
     const size_t width = p.block->width, height = p.block->height, map_stride = map->stride;
     const int lift = p.band->plane_offset - r->counts.lowest + 1, roi = p.band->roi_shift;
     const uint8_t below = (uint8_t)J2K_MAX(-lift, 0);
     const unsigned shift = p.place.shift & 31;
-    const size_t paired = shift == 1 && !roi ? width : 0;
-    uint8_t *first = r->levels + (p.place.y - r->rect.y0) * stride + (p.place.x - r->rect.x0);
+    uint8_t *first = r->levels + (p.place.y - r->rect.y0) * stride;
     const int8_t *lengths = map->lengths;
-    r->decoded_bytes += map->bytes;
+    own->decoded_bytes = map->bytes;
     for (size_t y = 0; y < height; y++, lengths += map_stride) {
-        uint8_t *out = first + (y << shift) * stride;
-        record_pairs(out, lengths, paired, below, (uint8_t)lift);
-        for (size_t x = paired; x < width; x++) {
-            const int bits = abs(lengths[x]);
-            out[x << shift] =
-                level_of((int8_t)(bits > roi ? bits - roi : bits), below, (uint8_t)lift);
-        }
+        uint8_t *row = first + (y << shift) * stride;
+        if (shift == 1 && !roi)
+            record_row(row + left % 2 * stride / 2 + left / 2, lengths, width, below,
+                       (uint8_t)lift);
+        else
+            for (size_t x = 0, at = left; x < width; x++, at += (size_t)1 << shift) {
+                const int bits = abs(lengths[x]);
+                row[at % 2 * stride / 2 + at / 2] =
+                    level_of((int8_t)(bits > roi ? bits - roi : bits), below, (uint8_t)lift);
+            }
     }
 }
 
@@ -246,13 +254,27 @@ static bool allocate_volume_levels(j2k_context *ctx, const iv_volume *volume) {
     return true;
 }
 
+static void sum_row_of_pages(j2k_context *ctx, void *resolution, size_t row, unsigned worker) {
+    (void)worker;
+    const iv_resolution *r = resolution;
+    FOR_KERNEL(ctx->kernel, iv_sum_pages)(ctx, &r->counts, r->levels, row);
+}
+
+static bool sum_counts(j2k_context *ctx, iv_resolution *r) {
+    const iv_count_table *table = &r->counts;
+    const size_t rows = j2k_ceil_div(table->height, IV_PAGE),
+                 edge = (size_t)table->width * table->planes;
+    if (!j2k_for_each(ctx, rows, sum_row_of_pages, r)) return false;
+    for (size_t i = edge; i < (rows - 1) * edge; i++)
+        table->top_edges[i] += table->top_edges[i - edge];
+    return true;
+}
+
 static bool sum_volume(j2k_context *ctx, const iv_volume *volume) {
     for (iv_resolution *r = first_resolution(volume); r < end_resolution(volume); r++) {
         if (!r->levels) continue;
         if (r->top_is_a_bound) drop_empty_planes(&r->counts, r->levels);
-        if (!allocate_counts(ctx, &r->counts) ||
-            !FOR_KERNEL(ctx->kernel, iv_sum_counts)(ctx, &r->counts, r->levels))
-            return false;
+        if (!allocate_counts(ctx, &r->counts) || !sum_counts(ctx, r)) return false;
         j2k_free(ctx, r->levels);
         r->levels = NULL;
     }
@@ -262,14 +284,20 @@ static bool sum_volume(j2k_context *ctx, const iv_volume *volume) {
 static void drop_block(const j2k_job *job, const j2k_map *map) { (void)job, (void)map; }
 
 static bool decode_volumes(j2k_context *ctx, iv_volume *const *volumes, size_t count, bool fill) {
-    job_list jobs = {0};
+    job_list list = {0};
     bool ok = true;
     for (size_t v = 0; ok && v < count; v++)
-        ok = plan_volume(ctx, volumes[v], &jobs) &&
+        ok = plan_volume(ctx, volumes[v], &list) &&
              (!fill || allocate_volume_levels(ctx, volumes[v]));
-    ok = ok && j2k_decode_blocks(ctx, jobs.items, jobs.count, 0, fill ? record_block : drop_block);
+    j2k_job *jobs = list.jobs.items;
+    recording *recordings = list.recordings.items;
+    for (size_t j = 0; ok && j < list.jobs.count; j++) jobs[j].user = &recordings[j];
+    ok = ok && j2k_decode_blocks(ctx, jobs, list.jobs.count, 0, fill ? record_block : drop_block);
+    for (size_t j = 0; ok && j < list.jobs.count; j++)
+        recordings[j].placed.resolution->decoded_bytes += recordings[j].decoded_bytes;
+    j2k_free(ctx, jobs);
+    j2k_free(ctx, recordings);
     for (size_t v = 0; ok && v < count; v++) ok = sum_volume(ctx, volumes[v]);
-    j2k_free(ctx, jobs.items);
     return ok;
 }
 
