@@ -1,11 +1,9 @@
-"""The peak memory and the time of commands on one folder of many small files."""
+"""The peak memory of commands on one folder of many small files."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +12,11 @@ from common import print_table
 import jp2sieve as js
 
 SIDE = 32
+MEASURING = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def streams(count):
@@ -30,12 +33,10 @@ def fill(folder, count, files):
     return folder
 
 
-def peak_and_time(*arguments):
-    start = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-m", "jp2sieve", *arguments]) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss / 1000, time.perf_counter() - start
+def peak(*arguments):
+    """In MB. A child starts with its parent's peak, so a small process in between starts it."""
+    command = [sys.executable, "-c", MEASURING, sys.executable, "-m", "jp2sieve", *arguments]
+    return int(subprocess.run(command, check=True, capture_output=True).stdout) / 1000
 
 
 def main():
@@ -48,12 +49,10 @@ def main():
         js.save(js.Cascade().fit(files, np.arange(100) % 2), model)
         folders = [fill(root / str(n), n, files) for n in (options.files, 10 * options.files)]
         for command in (["classify", model], ["check"]):
-            few, many = (peak_and_time(*command, f, "-o", Path(scratch, "out.csv")) for f in folders)
-            peaks = f"{few[0]:.0f}", f"{many[0]:.0f}", f"{many[0] / few[0]:.2f}"
-            rows.append([command[0], *peaks, f"{few[1]:.1f}", f"{many[1]:.1f}"])
-    counts = [f"{options.files:,}", f"{10 * options.files:,}"]
-    header = [*(f"MB, {n} files" for n in counts), "ratio", *(f"s, {n}" for n in counts)]
-    print_table(["command", *header], rows)
+            few, many = (peak(*command, f, "-o", Path(scratch, "out.csv")) for f in folders)
+            rows.append([command[0], f"{few:.0f}", f"{many:.0f}", f"{many / few:.2f}"])
+    counts = (f"MB, {count:,} files" for count in (options.files, 10 * options.files))
+    print_table(["command", *counts, "ratio"], rows)
 
 
 if __name__ == "__main__":
