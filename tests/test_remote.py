@@ -97,11 +97,12 @@ def test_an_empty_file(tmp_path):
         js.open(f"{server.url}/a.jp2")
 
 
-def test_a_huge_file_without_ranges_is_refused_at_once(server, monkeypatch):
+def test_a_large_file_without_ranges_stays_out_of_memory(server, by_ranges):
+    ranged = js.open(f"{server.url}/large.jp2")
     server.takes_ranges = False
-    monkeypatch.setenv("JP2SIEVE_MEMORY_MB", "0")
-    with pytest.raises(js.LimitError, match="no ranges"):
-        js.open(f"{server.url}/large.jp2")
+    for image in (ranged, js.open(f"{server.url}/large.jp2")):
+        assert image._codestream.content.data is None
+        assert_array_equal(image.pixels(), PIXELS)
 
 
 def test_passing_failures_are_tried_again(server):

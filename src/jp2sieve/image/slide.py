@@ -199,15 +199,14 @@ class Slide(Image):
         A tile's size need be no multiple of the reduction, so its pixels are counted from the first
         that starts in it.
         """
-        own = self._window_of(place)
-        small, wanted = _reduced(own, reduce), _reduced(window, reduce)
-        top, left, bottom, right = (
-            min(
-                (min(max(edge, small[i % 2]), small[i % 2 + 2]) - small[i % 2]) << reduce,
-                own[i % 2 + 2] - own[i % 2],
-            )
-            for i, edge in enumerate(wanted)
-        )
+        own, wanted = self._window_of(place), _reduced(window, reduce)
+
+        def in_tile(edge: int, axis: int) -> int:
+            start, end = own[axis], own[axis + 2]
+            first, count = -(-start >> reduce), -(-end >> reduce) + (-start >> reduce)
+            return min(min(max(edge - first, 0), count) << reduce, end - start)
+
+        top, left, bottom, right = map(in_tile, wanted, (0, 1, 0, 1))
         return top, left, bottom, right
 
     def component(self, index: int, reduce: int = 0) -> NDArray[Any]:

@@ -2,15 +2,11 @@
 
 import errno
 import io
-import os
-import tempfile
-import threading
-import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-from jp2sieve.errors import LimitError, ReadError, read_error
+from jp2sieve.errors import ReadError, read_error
 from jp2sieve.sources.spans import Span, merged
 
 if TYPE_CHECKING:
@@ -152,38 +148,3 @@ class _File(io.RawIOBase):
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
-
-
-class _Spool:
-    """A temporary file without a name, so that nothing is left of it even after a kill."""
-
-    def __init__(self) -> None:
-        self.file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
-
-    def __call__(self, offset: int, length: int) -> bytes:
-        if hasattr(os, "pread") and length < 1 << 30:  # a forked process shares the position
-            return os.pread(self.file.fileno(), length, offset)
-        with self._lock:
-            self.file.seek(offset)
-            return self.file.read(length)
-
-
-def spooled(name: str, pieces: Iterable[bytes]) -> Content:
-    """What can only be read from front to back, kept in a temporary file if it is large."""
-    import shutil
-
-    held, size, spool, room = [], 0, None, 0
-    for piece in pieces:
-        held.append(piece)
-        size += len(piece)
-        if size <= WHOLE_FILE_BYTES:
-            continue
-        if spool is None:
-            spool, room = _Spool(), shutil.disk_usage(tempfile.gettempdir()).free // 2
-        if size > room:
-            raise LimitError(name, "too large: would fill half the room for temporary files")
-        spool.file.writelines(held)
-        spool.file.flush()
-        held.clear()
-    return Content(name, size, fetch=spool) if spool else Content(name, size, b"".join(held))

@@ -93,7 +93,7 @@ class _RemoteFile:
                 raise changed(self._store.name)
             self._verified = time.monotonic()
         for place, ((start, end), data) in enumerate(zip(spans, found, strict=True)):
-            if len(data) == self.size:  # some servers ignore a range now and then
+            if len(data) == self.size:  # a file system that ignores ranges
                 found[place] = data = data[start:end]
             if len(data) != end - start:
                 cause = f"cannot be read: got {len(data):,} bytes for a range of {end - start:,}"
@@ -113,6 +113,8 @@ def read_url(name: str) -> Content:
     """One request tells a small file's bytes, and whether the server takes ranges."""
     store = Store(name)
     [first] = store.read([(0, _FIRST_BYTES)])
+    if store.whole is not None:
+        return store.whole
     if len(first) != _FIRST_BYTES and (store.size or 0) <= len(first):
         return Content(name, len(first), first)
     size, version = store.status()

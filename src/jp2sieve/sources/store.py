@@ -1,5 +1,6 @@
 """Requests to whatever fsspec reaches: with time-outs, second tries, and errors of our own."""
 
+import asyncio
 import contextlib
 import os
 import re
@@ -11,11 +12,11 @@ from urllib.parse import unquote
 
 from jp2sieve.errors import Error, MissingExtraError, MissingFileError, ReadError
 from jp2sieve.extras import extra
-from jp2sieve.runtime import require_memory
-from jp2sieve.sources.content import changed
+from jp2sieve.sources.content import Content, changed
 from jp2sieve.sources.credentials import located, scrubbed, user_in
 from jp2sieve.sources.names import is_http
 from jp2sieve.sources.spans import Span
+from jp2sieve.sources.spool import Spool
 
 Result = TypeVar("Result")
 
@@ -85,6 +86,8 @@ class Store:
         #: As the headers of an HTTP response gave them.
         self.size: int | None = None
         self.version: str | None = None
+        #: The file, once a web server has sent all of it in place of a range.
+        self.whole: Content | None = None
         self._is_page = False
         self._connect()
 
@@ -92,7 +95,7 @@ class Store:
         with self._translating():
             connect = _web if self._is_web else _elsewhere
             self._system, self.path = connect(self.name, located(self.name))
-        self._process = os.getpid()
+        self._process, self._receiving = os.getpid(), asyncio.Lock()
 
     @property
     def system(self) -> Any:
@@ -103,7 +106,7 @@ class Store:
     def _limits(self, expected_bytes: int = 0) -> dict[str, Any]:
         """For one call. Clients of buckets try again by themselves, for many minutes."""
         if self._is_web:
-            return {"raise_for_status": self._inspect}
+            return {"raise_for_status": self._receive}
         seconds = _timeout() + expected_bytes / _SLOWEST_BYTES_A_SECOND
         return {"timeout": seconds} if self.system.async_impl else {}
 
@@ -153,17 +156,32 @@ class Store:
             size = int(stated[1]) if stated else response.content_length
             if response.status == 206 and not stated:
                 size = None
-            elif response.status != 206 and size is not None:
-                require_memory(f"{self.name}, whose server sends no ranges", 2 * size)
             version = response.headers.get("ETag") or response.headers.get("Last-Modified") or ""
-            if self.version is not None and (self.size, self.version) != (size, version):
+            if self.version is not None and (self.size or size, self.version) != (
+                size or self.size,
+                version,
+            ):
                 raise changed(self.name)
             self.size, self.version = size, version
             self._is_page = response.content_type == "text/html"
             on_failure.pop_all()
 
+    async def _receive(self, response: Any) -> None:
+        """A whole file may not fit in memory, and is taken only once."""
+        await self._inspect(response)
+        if response.status == 206:
+            return
+        with contextlib.closing(response):
+            async with self._receiving:
+                if self.whole is None:
+                    spool = Spool(self.name)
+                    async for piece in response.content.iter_any():
+                        spool.add(piece)
+                    self.whole = spool.content()
+        raise _EnoughError(self.name, "")
+
     def read(self, spans: Sequence[Span]) -> list[bytes]:
-        """What comes back for each span. From a server that ignores ranges, that is the file."""
+        """What comes back for each span, which is less where the file ends."""
         found: dict[Span, bytes] = {}
         for first in range(0, len(spans), 2 * _AT_ONCE):  # so that a failure ends it soon
             self.ask(partial(self._request, spans[first : first + 2 * _AT_ONCE], found))
@@ -171,6 +189,9 @@ class Store:
 
     def _request(self, spans: Sequence[Span], found: dict[Span, bytes]) -> None:
         due = [span for span in spans if span not in found]
+        if self.whole is not None:
+            found |= {(start, end): self.whole.read(start, end - start) for start, end in due}
+            return
         starts, ends = map(list, zip(*due, strict=True))
         options = self._limits(sum(ends) - sum(starts))
         if self.system.async_impl:
@@ -182,6 +203,8 @@ class Store:
         for span, result in zip(due, results, strict=True):
             if not isinstance(result, BaseException):  # fsspec returns errors among the results
                 found[span] = bytes(result)
+            elif isinstance(result, _EnoughError) and self.whole is not None:
+                found[span] = self.whole.read(span[0], span[1] - span[0])
             elif span[0] == 0 and _is_past_the_end(result):
                 found[span] = b""
             else:
@@ -223,7 +246,7 @@ class Store:
 
 
 class _EnoughError(Error):
-    pass
+    """Keeps fsspec from reading a response's body."""
 
 
 def _is_past_the_end(error: BaseException) -> bool:

@@ -13,9 +13,10 @@ from typing import IO
 
 from jp2sieve.errors import CorruptError, TruncatedError, UnsupportedError
 from jp2sieve.sources.containers.base import Archive, parsing
-from jp2sieve.sources.content import SMALL_REMOTE_BYTES, Content, spooled
+from jp2sieve.sources.content import SMALL_REMOTE_BYTES, Content
 from jp2sieve.sources.formats import SIGNATURE_BYTES, format_of
 from jp2sieve.sources.spans import Span
+from jp2sieve.sources.spool import spooled
 
 _PIECE_BYTES = 1 << 20
 _UNPACKED_IN_MEMORY_BYTES = 1 << 26
