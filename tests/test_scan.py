@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 import jp2sieve as js
 from jp2sieve.cascade.gates import _bits_in
 from jp2sieve.image import _codestream
+from jp2sieve.maps.seams import _has_seams
 
 PIXELS = mosaic()
 SCENE, TRUTH = js.encode(PIXELS), LAYOUT == 2
@@ -247,3 +248,16 @@ def test_patches_in_a_data_loader(tmp_path, by_ranges):
     for pixels, windows in batches:
         for patch, (top, left, bottom, right) in zip(pixels, windows, strict=True):
             assert_array_equal(patch, PIXELS[top:bottom, left:right])
+
+
+def test_doubts_in_a_mosaic_are_settled_as_files_and_a_natural_scene_is_spared():
+    arbitrary = np.arange(len(ARRAYS)) % 2
+    model = js.WaveletClassifier(SKETCH).fit(ARRAYS, arbitrary)
+    pictures = [texture(3, seed) // 2 + np.uint8(seed * 37 % 120) for seed in range(16)]
+    seamed = np.block([pictures[first : first + 4] for first in range(0, 16, 4)])
+    assert_allclose(
+        js.scan(model, js.encode(seamed)).probabilities.reshape(16, 2),
+        model.predict_proba(pictures),
+    )
+    boxes = js.scan(model, js.encode(seamed)).windows.reshape(-1, 4)
+    assert not _has_seams(js.open(js.encode(texture(3, 0, 256))), boxes)

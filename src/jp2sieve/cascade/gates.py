@@ -30,7 +30,6 @@ from jp2sieve.features.training_set import N_FOLDS, TrainingSet
 from jp2sieve.features.windows import Boxes, Windows, areas, by_parent, hull, runs
 from jp2sieve.image.encodings import Encoding
 from jp2sieve.image.image import Image
-from jp2sieve.image.views import Crop
 from jp2sieve.state import require
 
 _MOST_LEVELS, _MOST_CHANNELS, _STRIP_ROWS = 3, 4, 4096
@@ -119,8 +118,10 @@ def _but_for_layout(encoding: Encoding, keeps_bits: bool) -> Encoding:
     """Without what hardly changes the bytes of a lossless level."""
     is_usual = encoding.block_size[0] * encoding.block_size[1] >= _USUAL_BLOCK_SIDE**2
     block_size = (0, 0) if is_usual else encoding.block_size
-    bits = encoding.bits * keeps_bits
-    return encoding._replace(levels=0, block_size=block_size, small_tile=0, bits=bits)
+    bits, colour = encoding.bits * keeps_bits, encoding.colour.split()[0]  # or a slide of such
+    return encoding._replace(
+        colour=colour, levels=0, block_size=block_size, small_tile=0, bits=bits
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +138,7 @@ class Gates:
         """
         intake, items = training.intake, training.inputs
         seen, side = intake.encodings.seen, min(intake.encodings.framing.size)
-        are_crops = all(isinstance(item.image, Crop) for item in items)
+        are_crops = intake.encodings.framing.are_windows
         fewest = min(s.encoding.levels for s in seen)
         levels = min((side // _USUAL_BLOCK_SIDE).bit_length() - 1, fewest, _MOST_LEVELS)
         if levels < 1 or not (are_crops or all(s.encoding.lossless for s in seen)):

@@ -11,7 +11,7 @@ from jp2sieve.errors import EncodingError
 from jp2sieve.image.geography import in_words
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture
-from jp2sieve.image.views import Halved
+from jp2sieve.image.views import Crop, Halved
 from jp2sieve.state import require
 
 _SAME_SCALE = 1.15  # "20x" is 0.45 to 0.51 µm, by the make of scanner
@@ -27,6 +27,7 @@ class Framing:
     size: tuple[int, int]  # the median height and width
     pixel_sides: tuple[float, float] | None  # the least and most, in metres, if all had one
     band_names: tuple[str, ...]
+    are_windows: bool  # of larger images, and not files of their own
 
     @classmethod
     def of(cls, items: Sequence[Image | Picture], images: Sequence[Image]) -> Self:
@@ -41,7 +42,9 @@ class Framing:
             if _names(item) != names:
                 cause = f"has {_listed(_names(item))}, and {items[0].name} {_listed(names)}"
                 raise EncodingError(item.name, cause)
-        return cls((height, width), (min(known), max(known)) if all(sides) else None, names)
+        are_windows = all(isinstance(image, Crop) for image in images)
+        pixel_sides = (min(known), max(known)) if all(sides) else None
+        return cls((height, width), pixel_sides, names, are_windows)
 
     def halvings(self, name: str, side: float | None, levels: int) -> int:
         """How many levels to leave out for pixels of that side to be like the training images'."""
@@ -86,7 +89,12 @@ class Framing:
         require(all(type(side) is int and side > 0 for side in (height, width)), "training size")
         require(sides is None or 0 < sides[0] <= sides[1] < math.inf, "pixel size")
         require(all(isinstance(name, str) for name in names), "band names")
-        return cls((height, width), sides and (sides[0], sides[1]), tuple(names))
+        return cls(
+            (height, width),
+            sides and (sides[0], sides[1]),
+            tuple(names),
+            bool(state["are_windows"]),
+        )
 
 
 def _names(item: Image | Picture) -> tuple[str, ...]:

@@ -14,9 +14,12 @@ from jp2sieve.features.windows import Boxes, Verdicts, WindowJudge, hull
 from jp2sieve.image.batches import CHUNK_SAMPLES
 from jp2sieve.image.encodings import Encodings
 from jp2sieve.image.image import Image
-from jp2sieve.image.pictures import weigh
+from jp2sieve.image.pictures import Picture, weigh
 from jp2sieve.image.slide import Slide
 from jp2sieve.image.views import Crop, Halved
+from jp2sieve.maps.pixels import around
+
+_ENCODED_TOGETHER = 32
 
 
 def training_of(model: Any) -> tuple[Encodings, Intake | None]:
@@ -37,7 +40,7 @@ def training_of(model: Any) -> tuple[Encodings, Intake | None]:
     return (intake.encodings if intake else reader.encodings_), intake
 
 
-def _as_files(model: Any, images: Sequence[Image]) -> Verdicts:
+def _as_files(model: Any, images: Sequence[Image | Picture]) -> Verdicts:
     found = Verdicts.blank(len(images), len(model.classes_))
     if not isinstance(model, ImageClassifier):
         found.probabilities[:], found.stage[:] = model.predict_proba(images), 0
@@ -58,6 +61,25 @@ def _whole_files(image: Image, boxes: Boxes) -> tuple[Any, list[Image]]:
     is_whole = ((rests == 0) & (boxes[:, 2:] - boxes[:, :2] == image.info.tile_size)).all(axis=1)
     is_whole &= image.present[tuple(places.T)]
     return is_whole, image.tiles([(row, column) for row, column in places[is_whole].tolist()])
+
+
+def judge_of_files(model: Any, image: Image, n_jobs: int | None) -> WindowJudge:
+    """It encodes each window's exact pixels as a file of its own, which is slow."""
+
+    def judge_part(boxes: Boxes) -> Verdicts:
+        pictures = {
+            row: Picture(image.name, pixels[top:bottom, left:right])
+            for rows, pixels, places in around(image, boxes, 0)
+            for row, (top, left, bottom, right) in zip(rows, places.tolist(), strict=True)
+        }
+        return _as_files(model, [pictures[row] for row in range(len(boxes))])
+
+    def judge(boxes: Boxes) -> Verdicts:
+        parts = np.array_split(boxes, -(-len(boxes) // _ENCODED_TOGETHER))
+        found = runner.map_in_threads(judge_part, parts, n_jobs)
+        return Verdicts(*map(np.concatenate, zip(*found, strict=True)))
+
+    return judge
 
 
 def judge_for(model: Any, image: Image, intake: Intake | None) -> WindowJudge:
