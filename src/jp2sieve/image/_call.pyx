@@ -4,6 +4,7 @@ import threading
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.time cimport monotonic
+from libc.stdlib cimport getenv
 
 from jp2sieve.image.j2k cimport *
 
@@ -83,7 +84,9 @@ cdef class Call:
     """`spent` is what the caller has already allocated for the results."""
 
     def __cinit__(self, uint64_t spent=0):
-        self.context.kernel = J2K_KERNEL_SCALAR if runtime.scalar_only() else BEST_KERNEL
+        self.context.kernel = BEST_KERNEL
+        if getenv("JP2SIEVE_KERNEL") != NULL and runtime.scalar_only():
+            self.context.kernel = J2K_KERNEL_SCALAR
         self.context.memory_left = max(runtime.memory_budget() - <object>spent, 0)
         self.context.should_stop = should_stop
         self.context.user = <void*>self

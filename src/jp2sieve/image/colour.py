@@ -1,5 +1,6 @@
 """From coded components to pixels: palette, channel order and colour space (T.800, I.5.3)."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -115,9 +116,9 @@ def _declared_palette(palette: Palette) -> list[Channel]:
     return [Channel(0, palette.depth, False, column) for column in table.T]
 
 
-def _stated_space(codestream: Codestream, code: int, declared: Declared) -> str | None:
+def _stated_space(code: int, declared: Declared, is_transformed: bool) -> str | None:
     own = _SPACES.get(code) or _UNCONVERTED.get(code)
-    if declared.space == "YCC" and codestream.coding()["colour_transform"]:
+    if declared.space == "YCC" and is_transformed:
         return "RGB"  # the container describes what the decoder has undone already
     # PDF says RGB of sYCC streams, and means what they become.
     return own if (own, declared.space) == ("YCC", "RGB") else declared.space or own
@@ -133,8 +134,20 @@ def _space(stated: str | None, channels: int, sampling: tuple[tuple[int, int], .
 
 
 def read_colour(codestream: Codestream) -> Colour:
-    boxes, components = codestream.colour_boxes(), codestream.components()
     declared = codestream.content.declared
+    is_transformed = declared.space == "YCC" and codestream.coding()["colour_transform"]
+    boxes = tuple(codestream.colour_boxes().items())
+    return _colour_from(boxes, codestream.components(), declared, is_transformed)
+
+
+@functools.lru_cache(16)  # the files of a collection mostly say the same
+def _colour_from(
+    box_items: tuple[tuple[str, Any], ...],
+    components: tuple[Any, ...],
+    declared: Declared,
+    is_transformed: bool,
+) -> Colour:
+    boxes = dict(box_items)
     coded = [Channel(c, *component[:2]) for c, component in enumerate(components)]
     channels = _colours_first(_through_palette(coded, boxes), boxes)
     if declared.palette is not None:
@@ -146,7 +159,7 @@ def read_colour(codestream: Codestream) -> Colour:
         channels = [channel._replace(signed=bool(declared.signed)) for channel in channels]
     is_as_coded = not has_palette and channels == coded
     return Colour(
-        _space(_stated_space(codestream, boxes["space"], declared), len(channels), sampling),
+        _space(_stated_space(boxes["space"], declared, is_transformed), len(channels), sampling),
         tuple(channels),
         sampling,
         dtype_for(*channels),

@@ -94,7 +94,8 @@ class Image:
         n_jobs : int, default=1
             Threads that share the work; -1 is every core.
         """
-        reduce = whole_number("reduce", reduce, 0, self.info.levels)
+        if reduce != 0 or type(reduce) is not int:  # `info` is slow beside decoding a small tile
+            reduce = whole_number("reduce", reduce, 0, self.info.levels)
         return with_workers(n_jobs, render, [self._pixel_job(reduce, region)])[0].pixels
 
     def component(self, index: int, reduce: int = 0) -> NDArray[Any]:

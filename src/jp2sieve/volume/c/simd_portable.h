@@ -21,6 +21,7 @@ J2K_INLINE void v_store(void *to, vec v) { memcpy(to, &v, sizeof v); }
 J2K_INLINE vec v_and(vec a, vec b) { EACH_LANE(a.lane[i] & b.lane[i]); }
 J2K_INLINE vec v_or(vec a, vec b) { EACH_LANE(a.lane[i] | b.lane[i]); }
 J2K_INLINE vec v_sub(vec a, vec b) { EACH_LANE(a.lane[i] - b.lane[i]); }
+J2K_INLINE vec v_max(vec a, vec b) { EACH_LANE(a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i]); }
 J2K_INLINE vec v_greater(vec a, vec b) { EACH_LANE(-((int8_t)a.lane[i] > (int8_t)b.lane[i])); }
 
 J2K_INLINE vec v_load_halves(const void *low, const void *high) {

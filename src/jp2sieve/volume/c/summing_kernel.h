@@ -16,31 +16,36 @@ typedef struct {
     uint32_t corner;
 } row_tally;
 
+/* Writes the counts that lead up to a cell. */
+J2K_INLINE void start_cell(iv_count_cell *restrict cell, const tally *above,
+                           row_tally *restrict row) {
+    uint8_t leading[2][IV_CELL];
+    uint16_t above_total = 0;
+    for (int i = 0; i < IV_CELL; i++) {
+        leading[0][i] = (uint8_t)above->line[i];
+        leading[1][i] = (uint8_t)row->left.line[i];
+        above_total += above->line[i];
+    }
+    /* Each copy takes a byte too many, which the next overwrites. */
+    memcpy((uint8_t *)cell + offsetof(iv_count_cell, above), leading[0], IV_CELL);
+    memcpy((uint8_t *)cell + offsetof(iv_count_cell, left), leading[1], IV_CELL);
+    cell->corner = (uint16_t)row->corner;
+    row->corner += above_total;
+}
+
 J2K_INLINE void sum_cell(iv_count_cell *cell, const vec pairs[IV_CELL / 2], int plane,
                          tally *restrict above, row_tally *restrict row) {
-    uint16_t rows[IV_CELL], above_total = 0;
-    uint8_t in_column[2 * IV_CELL], in_half_row[2 * IV_CELL], leading[2 * IV_CELL];
+    uint8_t in_column[2 * IV_CELL], in_half_row[2 * IV_CELL];
     vec columns = v_zero();
     for (int i = 0; i < IV_CELL / 2; i++) {
         const vec significant = v_greater(pairs[i], v_bytes(plane));
         const uint32_t bits = v_top_bits(significant);
-        rows[2 * i] = (uint16_t)bits;
-        rows[2 * i + 1] = (uint16_t)(bits >> 16);
+        cell->rows[2 * i] = (uint16_t)bits;
+        cell->rows[2 * i + 1] = (uint16_t)(bits >> 16);
         columns = v_sub(columns, significant);
     }
-    for (int i = 0; i < IV_CELL; i++) {
-        leading[i] = (uint8_t)above->line[i];
-        leading[IV_CELL + i] = (uint8_t)row->left.line[i];
-        above_total += above->line[i];
-    }
-    memcpy(cell->rows, rows, sizeof rows);
-    memcpy(cell->above, leading, sizeof cell->above);
-    memcpy(cell->left, leading + IV_CELL, sizeof cell->left);
-    cell->corner = (uint16_t)row->corner;
-    row->corner += above_total;
-
     v_store(in_column, columns);
-    v_store(in_half_row, v_count_bits(v_load(rows)));
+    v_store(in_half_row, v_count_bits(v_load(cell->rows)));
     for (int i = 0; i < IV_CELL; i++) {
         above->line[i] += in_column[i] + in_column[IV_CELL + i];
         row->left.line[i] += in_half_row[2 * i] + in_half_row[2 * i + 1];
@@ -92,13 +97,18 @@ static void sum_row_of_cells(const iv_count_table *table, size_t y, const uint8_
             if (x > 0) extend_left_edge(table, x / IV_PAGE - 1, y, rows);
             memset(rows, 0, planes * sizeof *rows);
         }
-        vec pairs[IV_CELL / 2];
+        vec pairs[IV_CELL / 2], most = v_zero();
         for (size_t i = 0; i < IV_CELL / 2; i++) {
             const uint8_t *line = lines + 2 * i * stride + x;
             pairs[i] = v_load_halves(line, line + stride);
+            most = v_max(most, pairs[i]);
         }
-        for (int plane = 0; plane < planes; plane++)
-            sum_cell(cell++, pairs, plane, above++, &rows[plane]);
+        for (int plane = 0; plane < planes; plane++, cell++, above++) {
+            start_cell(cell, above, &rows[plane]);
+            if (v_top_bits(v_greater(most, v_bytes(plane))))
+                sum_cell(cell, pairs, plane, above, &rows[plane]);
+            else memset(cell->rows, 0, sizeof cell->rows);
+        }
     }
 }
 

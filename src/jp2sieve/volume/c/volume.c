@@ -208,10 +208,23 @@ J2K_INLINE uint8_t level_of(int8_t length, uint8_t below, uint8_t lift) {
     return (uint8_t)((bits + lift) & -(bits > below));
 }
 
-/* The usual case: a row of a detail band, which takes every other position. */
-J2K_INLINE void record_row(uint8_t *restrict out, const int8_t *restrict lengths, size_t count,
-                           uint8_t below, uint8_t lift) {
-    for (size_t x = 0; x < count; x++) out[x] = level_of(lengths[x], below, lift);
+/* The usual case: a block of a detail band, which takes every other row and column. */
+J2K_INLINE void record_rows(uint8_t *restrict out, size_t out_stride,
+                            const int8_t *restrict lengths, size_t stride, uint8_t below,
+                            uint8_t lift, size_t height, size_t width) {
+    for (size_t y = 0; y < height; y++, out += out_stride, lengths += stride)
+        for (size_t x = 0; x < width; x++) out[x] = level_of(lengths[x], below, lift);
+}
+
+/* A row of the LL band. */
+J2K_INLINE void record_in_turns(uint8_t *restrict first, uint8_t *restrict second,
+                                const int8_t *restrict lengths, size_t width, uint8_t below,
+                                uint8_t lift) {
+    for (size_t x = 0; x < width / 2; x++) {
+        first[x] = level_of(lengths[2 * x], below, lift);
+        second[x] = level_of(lengths[2 * x + 1], below, lift);
+    }
+    if (width % 2) first[width / 2] = level_of(lengths[width - 1], below, lift);
 }
 
 J2K_VECTORISED void record_block(const j2k_job *job, const j2k_map *map) {
@@ -223,18 +236,22 @@ J2K_VECTORISED void record_block(const j2k_job *job, const j2k_map *map) {
     const int lift = p.band->plane_offset - r->counts.lowest + 1, roi = p.band->roi_shift;
     const uint8_t below = (uint8_t)J2K_MAX(-lift, 0);
     const unsigned shift = p.place.shift & 31;
-    uint8_t *first = r->levels + (p.place.y - r->rect.y0) * stride;
+    uint8_t *row = r->levels + (p.place.y - r->rect.y0) * stride;
     const int8_t *lengths = map->lengths;
     own->decoded_bytes = map->bytes;
-    for (size_t y = 0; y < height; y++, lengths += map_stride) {
-        uint8_t *row = first + (y << shift) * stride;
-        if (shift == 1 && !roi)
-            record_row(row + left % 2 * stride / 2 + left / 2, lengths, width, below,
-                       (uint8_t)lift);
-        else
+    if (shift == 1 && !roi) {
+        J2K_WITH_USUAL_WIDTHS(width, record_rows, row + left % 2 * stride / 2 + left / 2,
+                              2 * stride, lengths, map_stride, below, (uint8_t)lift, height);
+    } else if (shift == 0 && !roi) {
+        for (size_t y = 0; y < height; y++, row += stride, lengths += map_stride)
+            record_in_turns(row + left % 2 * stride / 2 + left / 2,
+                            row + (left + 1) % 2 * stride / 2 + (left + 1) / 2, lengths, width,
+                            below, (uint8_t)lift);
+    } else {
+        for (size_t y = 0; y < height; y++, lengths += map_stride)
             for (size_t x = 0, at = left; x < width; x++, at += (size_t)1 << shift) {
                 const int bits = abs(lengths[x]);
-                row[at % 2 * stride / 2 + at / 2] =
+                row[(y << shift) * stride + at % 2 * stride / 2 + at / 2] =
                     level_of((int8_t)(bits > roi ? bits - roi : bits), below, (uint8_t)lift);
             }
     }
