@@ -51,7 +51,7 @@ def traffic(url, sent, path):
 
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--side", type=int, default=4096, help="a multiple of 512")
+    arguments.add_argument("--side", type=int, default=2048, help="a multiple of 512")
     arguments.add_argument("--cache", type=Path, help="keeps the files")
     options, rows = arguments.parse_args(), []
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
@@ -63,7 +63,9 @@ def main():
                 row = [name, *traffic(url, web.sent, path)]
                 row += traffic(f"s3://bucket/{number}.j2k", sent_by_bucket, path)
                 web.delay = LATENCY
-                times = side_by_side({"web": partial(reduced, url), "disk": partial(reduced, path)}, 1)
+                times = side_by_side(
+                    {"web": partial(reduced, url), "disk": partial(reduced, path)}, 1
+                )
                 web.delay = 0
                 rows.append([*row, *(f"{seconds:.2f}" for seconds in times.values())])
     header = ["index", "HTTP, bytes", "requests", "S3, bytes", "requests"]

@@ -48,20 +48,24 @@ def encode_ycc(pixels):
     return oracles.opj_encode_raw(raw, "-F", layout, "-I", "-mct", 0, "-r", RATE)
 
 
-def prepare(folder, compression, encode, count):
-    """(the slide, its streams, their labels, a model), made once."""
+def trained(path, encode):
+    if not path.exists():
+        rng, labels = np.random.default_rng(2), np.arange(120) % 4 == 0
+        model = js.Cascade(n_jobs=-1).fit([encode(tile(rng, label)) for label in labels], labels)
+        js.save(model.set_params(n_jobs=1), path)
+    return js.load(path)
+
+
+def slide(folder, compression, encode, count):
+    """(its path, a sample of its streams, the labels of its tiles)."""
     rng, path = np.random.default_rng(0), folder / f"{compression}-{count}.svs"
     chosen, rows = np.random.default_rng(1).integers(DISTINCT, size=count), max(count // 200, 1)
     if not path.exists():
-        labels = np.arange(120) % 4 == 0
-        model = js.Cascade(n_jobs=-1).fit([encode(tile(rng, label)) for label in labels], labels)
-        js.save(model.set_params(n_jobs=1), path.with_suffix(".model"))
         distinct = [encode(tile(rng, number % 20 == 0)) for number in range(DISTINCT)]
         shape = rows * SIDE, count // rows * SIDE, 3
         containers.svs(path, [distinct[number] for number in chosen], shape, SIDE, compression)
     sample = js.find(path, tiles=True)[:: max(count // SAMPLED, 1)]
-    streams = [js.open(name)._codestream.content.data for name in sample]
-    return path, streams, chosen % 20 == 0, js.load(path.with_suffix(".model"))
+    return path, [js.open(name)._codestream.content.data for name in sample], chosen % 20 == 0
 
 
 def measure(path, streams, truth, model):
@@ -72,7 +76,7 @@ def measure(path, streams, truth, model):
                 "ours": lambda: found.append(model.explain(js.find(path, tiles=True))),
                 "peer": lambda: decode_with_openjpeg(streams),
             },
-            rounds=2,
+            rounds=1,
         )
     ours, peer = times["ours"] / len(truth), times["peer"] / len(streams)
     accuracy = (found[0].label == truth).mean()
@@ -88,10 +92,14 @@ def main():
     kinds = {"33005, RGB": (33005, encode_rgb), "33003, 4:2:2": (33003, encode_ycc)}
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.cache or Path(scratch)
-        rows = [
-            [name, *measure(*prepare(folder, *kind, options.tiles))] for name, kind in kinds.items()
-        ]
-    print_table(["slide", "ms a tile", "OpenJPEG, ms", "ratio", "accuracy", "exits by stage"], rows)
+        lossless, rows = trained(folder / "lossless.model", js.encode), []
+        for name, (compression, encode) in kinds.items():
+            made = slide(folder, compression, encode, options.tiles)
+            alike = trained(folder / f"{compression}.model", encode)
+            rows.append([name, "tiles like its own", *measure(*made, alike)])
+            rows.append([name, "lossless patches", *measure(*made, lossless)])
+    header = ["slide", "trained on", "ms a tile", "OpenJPEG, ms", "ratio", "accuracy"]
+    print_table([*header, "exits by stage"], rows)
 
 
 if __name__ == "__main__":
