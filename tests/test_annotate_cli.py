@@ -123,9 +123,9 @@ def test_contours_never_replace_an_image_unasked(run, testing):
     "text",
     [
         "source,disc,red\na,1,1\nb,0,1\nc,0,0\n",
-        "Photos, 2024\n\n;Filenames;disc;notes;red\n0;a;TRUE;fine;1,0\n\n1;b;no;;Yes\n2;c;0;x y;0\n",
+        "Photos, 24\n\n;Filenames;disc;notes;red\n0;a;TRUE;fine;1,0\n\n1;b;no;;Yes\n2;c;0;x y;0\n",
         "id\tpath\tdisc\tred\n7\ta\tx\tX\n8\tb\t\tx\n9\tc\n",
-        "image,disc,red\na,1,+1\nb,-1,1\nc,-1,-1\na,1,1\n",
+        "image,disc,red\na,1.0e+00,+1\nb,-1,1\nc,-1,-1\na,1,1\n",
         'source,Labels\na,"disc, red"\nb,red;\nc,\n',
         "image_name,tags\na,red disc\nb,red\nc,\n",
         "source,tag\na,disc\nb,red\na,red\nc,\n",
@@ -152,6 +152,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("source,tags\na,sea\nb,Sea", "line 3 .* one spelling"),
         ("source,tags\na,sea,sky", "line 2 has more cells"),
         ("source,tags\na,", "no tags"),
+        ("source,tags", "no rows"),
         ("source,notes\na,nice", "no column 'label' or 'tags'"),
     ],
 )

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import jaccard_score
+from sklearn.metrics import jaccard_score, precision_recall_curve
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeClassifier
@@ -135,6 +135,14 @@ def test_average_precision():
     assert mean_average_precision(truth, scores, False) == pytest.approx((2.1 / 3 + 0.2) / 2)
 
 
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), max_size=30))
+def test_interpolated_precision_follows_the_curve_of_scikit_learn(images):
+    truth, scores = np.array([(True, 3), *images]).T
+    precision, recall, _ = precision_recall_curve(truth, scores)
+    expected = np.mean([precision[:-1][recall[:-1] >= k / 10].max() for k in range(11)])
+    assert mean_average_precision(truth[:, None], scores[:, None]) == pytest.approx(expected)
+
+
 def test_perfect_output_scores_one():
     Y = vectors()[1]
     costs = cooccurrence_costs(Y)
@@ -183,6 +191,11 @@ def test_the_default_finds_every_concept(annotator):
     assert np.array_equal(annotator.predict(X), Y)
     assert np.abs(annotator.predict_proba(X) - Y).mean() < 0.1
     assert annotator.predict([]).shape == (0, 4)
+
+
+def test_larger_and_lossy_files_get_the_same_labels(annotator):
+    X, Y = scenes(range(100, 108), size=192)
+    assert np.array_equal(annotator.predict([js.encode(picture, rate=8) for picture in X]), Y)
 
 
 def test_batches_threads_and_formats_change_nothing(annotator):

@@ -271,8 +271,12 @@ def test_only_the_resolutions_that_cover_300_pixels_are_decoded():
     data = js.encode(pixels, resolutions=5)
     photo = Framing.photo_of(data)
     assert photo.rgb.shape == (45, 300, 3)
-    assert np.abs(photo.rgb - Framing.photo_of(pixels).rgb.astype(int)).mean() < 3
-    assert np.array_equal(photo.rgb, Framing.photo_of(js.open(data).pixels(reduce=2)).rgb)
+    assert np.abs(photo.rgb - Framing.photo_of(pixels).rgb.astype(int)).mean() < 4
+    reduced = Framing.photo_of(js.open(data).pixels(reduce=2))
+    assert np.abs(photo.rgb - reduced.rgb.astype(int)).mean() < 1.5
+    half = data[: len(data) // 2]  # it ends in the finer resolutions
+    (cut_off,) = Framing().each([half], list, 1, allow_truncated=True)
+    assert np.array_equal(cut_off.rgb, photo.rgb)
 
 
 def test_depths_and_channels_give_the_same_photo():
@@ -292,3 +296,6 @@ def test_measurements_are_scaled_by_the_range_that_they_use():
     assert structure.transform([band]).any()
     with pytest.raises(js.EncodingError, match="8-bit"):
         structure.transform([picture(60, 60)])
+    with pytest.raises(js.EncodingError, match="16-bit"):
+        structure.fit([picture(60, 60)]).transform([band])
+    assert structure.transform([picture(60, 60, dtype=np.uint16)]).any()

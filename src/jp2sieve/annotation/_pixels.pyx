@@ -43,14 +43,14 @@ def colour_votes(const uint8_t[:, :, ::1] rgb, const float[:, ::1] grey):
     cdef const float* row
     cdef const float* above
     cdef const float* below
-    cdef float laplacian
+    cdef float beside, laplacian
     with nogil:
         for y in range(height):
             row = &grey[y, 0]
             above, below = &grey[max(y - 1, 0), 0], &grey[min(y + 1, height - 1), 0]
             for x in range(width):
-                laplacian = (above[x] + below[x]) + (row[max(x - 1, 0)] + row[min(x + 1, width - 1)])
-                laplacian = 255 * (laplacian - 4 * row[x])
+                beside = row[max(x - 1, 0)] + row[min(x + 1, width - 1)]
+                laplacian = 255 * ((above[x] + below[x]) + beside - 4 * row[x])
                 colour = 0
                 for c in range(3):
                     colour = COLOUR_STEPS * colour + (COLOUR_STEPS * rgb[y, x, c] >> 8)
@@ -142,13 +142,13 @@ cdef vectorised fill_cell(
 
 
 def cells_of(const uint8_t[:, :, ::1] rgb):
-    """(cells, 28): the Haar statistics and the height of 8 x 8 windows, four pixels apart."""
+    """(rows, columns, 28): the Haar statistics and height of 8 x 8 windows, 4 pixels apart."""
     cdef Py_ssize_t height = rgb.shape[0], width = rgb.shape[1], x, y
     cdef Py_ssize_t rows = max(height // 4 - 1, 0), columns = max(width // 4 - 1, 0)
-    result = np.empty((rows * columns, CELL_VALUES), np.float32)
+    result = np.empty((rows, columns, CELL_VALUES), np.float32)
     if rows * columns == 0:
         return result
-    cdef float[:, ::1] cells = result
+    cdef float[:, :, ::1] cells = result
     cdef float[:, :, ::1] colours = np.empty((height, width, COLOURS), np.float32)
     cdef float[:, :, ::1] fine = np.empty((height // 2, width // 2, HAAR_VALUES), np.float32)
     cdef float[:, :, ::1] coarse = np.empty((height // 4, width // 4, HAAR_VALUES), np.float32)
@@ -160,19 +160,20 @@ def cells_of(const uint8_t[:, :, ::1] rgb):
             for x in range(columns):
                 fill_cell(
                     &fine[2 * y, 2 * x, 0], fine.shape[1] * HAAR_VALUES,
-                    &coarse[y, x, 0], coarse.shape[1] * HAAR_VALUES, &cells[y * columns + x, 0],
+                    &coarse[y, x, 0], coarse.shape[1] * HAAR_VALUES, &cells[y, x, 0],
                 )
-                cells[y * columns + x, CELL_VALUES - 1] = (2 * y + <float>1) / rows
+                cells[y, x, CELL_VALUES - 1] = (2 * y + <float>1) / rows
     return result
 
 
-def sum_by_word(const double[:, ::1] cells, const Py_ssize_t[::1] words, Py_ssize_t n_words):
+def sum_by_word(const double[:, :, :] cells, const Py_ssize_t[:, :] words, Py_ssize_t n_words):
     """(n_words, values). No word may be `n_words` or more."""
-    result = np.zeros((n_words, cells.shape[1]))
+    result = np.zeros((n_words, cells.shape[2]))
     cdef double[:, ::1] sums = result
-    cdef Py_ssize_t i, k
+    cdef Py_ssize_t x, y, k
     with nogil:
-        for i in range(cells.shape[0]):
-            for k in range(cells.shape[1]):
-                sums[words[i], k] += cells[i, k]
+        for y in range(cells.shape[0]):
+            for x in range(cells.shape[1]):
+                for k in range(cells.shape[2]):
+                    sums[words[y, x], k] += cells[y, x, k]
     return result

@@ -108,6 +108,7 @@ class Annotator(MultiLabelMixin, PhotoEstimator):
         sources = list(as_sources(X))
         classes, marks = encode_concepts(Y, len(sources))
         work = f"training on {len(marks):,} images and {len(classes):,} concepts"
+        vars(self).pop("classes_", None)  # a fit that fails must not leave half of two models
         with allocating(work, _bytes_to_fit(*marks.shape)):
             scores = self._fit(sources, marks, _group_numbers(groups, len(marks)))
             self.held_out_precisions_ = (
@@ -122,7 +123,7 @@ class Annotator(MultiLabelMixin, PhotoEstimator):
         self, X: Iterable[Source], allow_truncated: bool = False
     ) -> Iterator[Annotation | Error]:
         """An `Annotation` for each image, or the `Error` that it raised, lazily and in order."""
-        check_is_fitted(self, "classes_")
+        check_is_fitted(self)
         self._check_parameters()
 
         def judge(photos: list[Photo]) -> list[Annotation]:
@@ -138,6 +139,9 @@ class Annotator(MultiLabelMixin, PhotoEstimator):
     @property
     def threshold_(self) -> float:
         return self.rule_.threshold
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classes_")
 
     def _check_parameters(self) -> None:
         if self.n_labels is not None:

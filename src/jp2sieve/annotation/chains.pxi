@@ -63,6 +63,8 @@ cdef void trace_from(EdgeMap* edges, Py_ssize_t at, bint is_loop, Paths* paths) 
     cdef Py_ssize_t width = edges.width, first = paths.n_pixels, last, reach, k
     cdef Py_ssize_t[8] steps = [1, 1 - width, -width, -1 - width, -1, width - 1, width, width + 1]
     cdef int code = 1
+    cdef End* end
+    cdef Point inner
     while code:
         edges.marks[at] = NO_EDGE
         paths.pixels[paths.n_pixels] = <int32_t>at
@@ -77,13 +79,11 @@ cdef void trace_from(EdgeMap* edges, Py_ssize_t at, bint is_loop, Paths* paths) 
     last = paths.n_pixels - 1
     reach = min(<Py_ssize_t>HEADING_PIXELS - 1, last - first)
     for k in range(2):
-        at = last if k else first
-        paths.ends[paths.n_ends + k] = End(
-            <int32_t>at,
-            <int32_t>(paths.n_ends + 1 - k) if is_loop else <int32_t>NO_END,
-            unit(minus(position(paths, at), position(paths, at - reach if k else at + reach))),
-            False,
-        )
+        end, at = &paths.ends[paths.n_ends + k], last if k else first
+        end.place, end.is_used = <int32_t>at, False
+        end.partner = <int32_t>(paths.n_ends + 1 - k) if is_loop else <int32_t>NO_END
+        inner = position(paths, at - reach if k else at + reach)
+        end.heading = unit(minus(position(paths, at), inner))
     paths.n_ends += 2
 
 
@@ -206,7 +206,8 @@ cdef Chains new_chains(list keep, Py_ssize_t n_points) except *:
     keep += [np.empty((n_points + 1, 2), np.float32), np.empty(n_points // 10 + 1, CHAIN)]
     cdef float[:, ::1] points = keep[0]
     cdef Chain[::1] chains = keep[1]
-    return Chains(<Point*>&points[0, 0], &chains[0], 0, 0)
+    cdef Chains out = Chains(<Point*>&points[0, 0], &chains[0], 0, 0)
+    return out
 
 
 def link(uint8_t[:, ::1] marks, int32_t[::1] pixels):

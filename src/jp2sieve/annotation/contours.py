@@ -121,7 +121,7 @@ class Contours:
         places = self._places[self.kinds <= Kind.COMPOUND]
         unclosed = self._chains[self._chains["is_closed"] == 0]
         ends, free = ([own["first"], own["last"]] for own in (places, unclosed))
-        return self._points[np.setdiff1d(ends, free)]
+        return np.asarray(self._points[np.setdiff1d(ends, free)])
 
     def counts(self) -> NDArray[np.float32]:
         """(70, 10): a histogram for each parameter, with one vote from each item."""

@@ -7,11 +7,10 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
-from jp2sieve.annotation.tagger import Floats, Marks
+from jp2sieve.annotation.tagger import CERTAIN, Floats, Marks
 from jp2sieve.state import require, stored_array
 
 _KNEE = 0.05  # below this score, the log-odds stop following its logarithm
-_CERTAIN = 800.0  # log-odds whose probability is exactly 0 or 1
 _MOST_CELLS = 2_000_000  # of images by concepts, to calibrate on
 # Where the weak priors lie: the logarithms of both slopes, the offset, and how the first slope and
 # the offset follow a concept's rarity.
@@ -65,7 +64,7 @@ class Calibration:
         start = np.zeros(5 + len(rarity))
         bounds = [(-5, 3), (-5, 3), (-30, 30), (-2, 2), (-30, 30)] + [(-10, 10)] * len(rarity)
         found = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-6)
-        curves = np.outer([0, 0, _CERTAIN], 2 * rates - 1)
+        curves = np.outer([0, 0, CERTAIN], 2 * rates - 1)
         curves[:, ~is_fixed] = curves_of(found.x)
         return cls(curves)
 

@@ -5,16 +5,17 @@ from typing import Any, Self
 import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike
-from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.preprocessing import StandardScaler
 
-from jp2sieve.annotation.tagger import Annotation, Floats, Marks, Tagger
+from jp2sieve.annotation.metrics import mean_average_precision
+from jp2sieve.annotation.tagger import CERTAIN, Annotation, Floats, Marks, Tagger
 from jp2sieve.parameters import one_of, share
 from jp2sieve.state import stored_array
 
 PRIORS = ("equal", "empirical")
 _LEAST_SHRINKAGE = 1e-4  # histograms have fixed sums, so their covariance is singular
-_CERTAIN = 800.0  # log-odds whose probability is exactly 0 or 1
+_SHRINKAGES = (0.6, 0.8, 0.3, 0.1, 0.02)  # the usual one first
+_FEWEST_TO_VALIDATE = 40
 
 
 def _principal_axes(standard: Floats) -> tuple[Floats, Floats]:
@@ -25,21 +26,43 @@ def _principal_axes(standard: Floats) -> tuple[Floats, Floats]:
     return np.linalg.eigh(standard.T @ standard / len(standard))
 
 
-def _discriminants(standard: Floats, marks: Marks, shrinkage: float) -> tuple[Floats, Floats]:
-    """(weights, offsets) of the log-likelihood ratios, for standardised features.
-
-    Each concept's pooled covariance is the total one less a term of rank one, so one
-    eigendecomposition serves them all (Sherman and Morrison).
+class _Discriminants:
+    """Each concept's pooled covariance is the total one less a term of rank one, so one
+    eigendecomposition serves all concepts and any shrinkage (Sherman and Morrison).
     """
-    rates = marks.mean(axis=0)
-    variances, axes = _principal_axes(standard)
-    between = rates * (1 - rates)
-    gaps = axes.T @ (standard.T @ marks) / (len(standard) * between)  # of the two means
-    mean_variance = (variances.sum() - between * np.sum(gaps**2, axis=0)) / len(axes)
-    target = shrinkage * np.maximum(mean_variance, 1e-6)
-    weights = gaps / ((1 - shrinkage) * np.maximum(variances, 0)[:, None] + target)
-    weights /= 1 - (1 - shrinkage) * between * np.sum(gaps * weights, axis=0)
-    return axes @ weights, (rates - 0.5) * np.sum(gaps * weights, axis=0)
+
+    def __init__(self, features: Floats, marks: Marks) -> None:
+        self.scaler = StandardScaler().fit(features)
+        standard, counts = self.scaler.transform(features), marks.sum(axis=0)
+        self.usable = np.minimum(counts, len(marks) - counts) >= 2
+        self.rates = counts[self.usable] / len(marks)
+        self.variances, self.axes = _principal_axes(standard)
+        sums = self.axes.T @ (standard.T @ marks[:, self.usable])
+        self.gaps = sums / (len(marks) * self.rates * (1 - self.rates))  # between the two means
+
+    def solve(self, shrinkage: float) -> tuple[Floats, Floats]:
+        """(coefficients, intercepts) of the usable concepts' log-likelihood ratios."""
+        between, gaps = self.rates * (1 - self.rates), self.gaps
+        trace = self.variances.sum() - between * np.sum(gaps**2, axis=0)
+        target = shrinkage * np.maximum(trace / len(self.axes), 1e-6)
+        weights = gaps / ((1 - shrinkage) * np.maximum(self.variances, 0)[:, None] + target)
+        weights /= 1 - (1 - shrinkage) * between * np.sum(gaps * weights, axis=0)
+        coefficients = (self.axes @ weights).T / self.scaler.scale_
+        offsets = (self.rates - 0.5) * np.sum(gaps * weights, axis=0)
+        return coefficients, offsets - coefficients @ self.scaler.mean_
+
+
+def _best_shrinkage(features: Floats, marks: Marks) -> float:
+    if len(marks) < _FEWEST_TO_VALIDATE:
+        return _SHRINKAGES[0]
+    held_out = np.random.default_rng(0).permutation(len(marks)) % 4 == 0
+    trial = _Discriminants(features[~held_out], marks[~held_out])
+    if not trial.usable.any():
+        return _SHRINKAGES[0]
+    queries, truth = features[held_out], marks[held_out][:, trial.usable]
+    return max(
+        _SHRINKAGES, key=lambda own: mean_average_precision(truth, queries @ trial.solve(own)[0].T)
+    )
 
 
 class OneVsRestLDA(Tagger):
@@ -52,7 +75,7 @@ class OneVsRestLDA(Tagger):
     priors : {"equal", "empirical"}, default="equal"
         Equal priors give many more labels than the training images have.
     shrinkage : float or "auto", default="auto"
-        Of the pooled covariance. "auto" is Ledoit and Wolf's estimate for all the images.
+        Of the pooled covariance. "auto" goes by the MAP of a held-out quarter of the images.
 
     Attributes
     ----------
@@ -68,22 +91,17 @@ class OneVsRestLDA(Tagger):
         """`Y` is (n_images, n_concepts) of 0 and 1."""
         has_equal_priors = one_of("priors", self.priors, PRIORS) == "equal"
         features, marks = self._training_set(X, Y)
-        scaler = StandardScaler().fit(features)
-        standard = scaler.transform(features)
-        shrinkage = (
-            ledoit_wolf_shrinkage(standard, assume_centered=True)
+        self.shrinkage_ = (
+            _best_shrinkage(features, marks)
             if self.shrinkage == "auto"
-            else share("shrinkage", self.shrinkage)
+            else max(share("shrinkage", self.shrinkage), _LEAST_SHRINKAGE)
         )
-        self.shrinkage_ = float(np.clip(shrinkage, _LEAST_SHRINKAGE, 1))
-        counts = marks.sum(axis=0)
-        usable = np.minimum(counts, len(marks) - counts) >= 2
-        weights, offsets = _discriminants(standard, marks[:, usable], self.shrinkage_)
+        found = _Discriminants(features, marks)
         self.coef_ = np.zeros((marks.shape[1], features.shape[1]))
-        self.coef_[usable] = weights.T / scaler.scale_
-        odds = scipy.special.logit(counts / len(marks)).clip(-_CERTAIN, _CERTAIN)
-        self.intercept_ = np.where(usable & has_equal_priors, 0, odds) - self.coef_ @ scaler.mean_
-        self.intercept_[usable] += offsets
+        self.coef_[found.usable], intercepts = found.solve(self.shrinkage_)
+        odds = scipy.special.logit(marks.mean(axis=0)).clip(-CERTAIN, CERTAIN)
+        self.intercept_ = np.where(found.usable & has_equal_priors, 0, odds)
+        self.intercept_[found.usable] += intercepts
         return self
 
     def annotate(self, X: ArrayLike) -> Annotation:

@@ -31,6 +31,7 @@ _HISTOGRAMS = {
     "structure": N_STRUCTURE,
     "hue": 24 * 12 * 12,
     "patches": N_RESIDUALS,
+    "middle patches": N_RESIDUALS,
 }
 #: The group of each feature.
 GROUPS = np.concatenate(
@@ -55,7 +56,7 @@ def describe(photo: Photo, vocabulary: Vocabulary) -> Features:
         np.sqrt(colour_histogram(photo, "edge")),
         np.sqrt(contour_structure(photo)),
         np.sqrt(shares(np.sqrt(_pixels.hue_votes(photo.rgb).ravel()))),
-        vocabulary.residuals(photo),
+        *vocabulary.residuals(photo),
     ]
     return np.concatenate(parts, dtype=np.float32)
 
@@ -76,8 +77,13 @@ def unit_scales(features: Features) -> Features:
 
 @dataclass(frozen=True, slots=True)
 class Embedding:
-    """The main axes of the weighed features."""
+    """The main axes of the weighed features.
 
+    Each is first held to its range in training. One that hardly varied there, such as the grain of
+    a single camera, would otherwise make any other photo unlike all training images.
+    """
+
+    limits: Features  # (2, features)
     metric: Metric
     axes: Features
 
@@ -94,7 +100,8 @@ class Embedding:
         points = np.concatenate([metric.points(batch) for batch in _batches(features)])
         count = min(_DIMENSIONS, len(points))
         axes = randomized_svd(points, count, n_iter=1, random_state=seed)[2]
-        return cls(metric, np.ascontiguousarray(np.rint(_AXIS_LENGTH * axes.T)))
+        limits = np.array([features.min(axis=0), features.max(axis=0)])
+        return cls(limits, metric, np.ascontiguousarray(np.rint(_AXIS_LENGTH * axes.T)))
 
     @property
     def n_dimensions(self) -> int:
@@ -105,21 +112,27 @@ class Embedding:
         return np.concatenate([self._project(batch) for batch in _batches(features)])
 
     def _project(self, features: Features) -> Features:
-        whole = self.metric.points(features)
+        whole = self.metric.points(features.clip(*self.limits))
         kept = np.rint(whole @ self.axes / _AXIS_LENGTH)
         rest = np.einsum("ij,ij->i", whole, whole) - np.einsum("ij,ij->i", kept, kept)
         return np.column_stack([kept, np.rint(np.sqrt(np.maximum(rest, 0)))])
 
     def to_state(self) -> dict[str, Any]:
-        metric = self.metric
-        return {"mean": metric.mean, "scale": metric.scale, "axes": self.axes.astype(np.int16)}
+        return {
+            "limits": self.limits,
+            "mean": self.metric.mean,
+            "scale": self.metric.scale,
+            "axes": self.axes.astype(np.int16),
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         count = len(GROUPS)
         mean, scale = (stored_array(state, key, np.float32, count) for key in ("mean", "scale"))
-        require(max(abs(mean).max(), abs(scale).max()) < 1e12, "metric")
+        limits = stored_array(state, "limits", np.float32, 2, count)
+        require(np.abs([mean, scale, *limits]).max() < 1e12, "metric")
         return cls(
+            limits,
             Metric(np.arange(count, dtype=np.int32), mean, scale),
             stored_array(state, "axes", np.int16, count, None).astype(np.float32),
         )

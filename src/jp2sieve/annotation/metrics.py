@@ -5,16 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import (
-    average_precision_score,
-    f1_score,
-    precision_recall_curve,
-    precision_recall_fscore_support,
-)
+from sklearn.metrics import average_precision_score, f1_score, precision_recall_fscore_support
 
 from jp2sieve.annotation.tagger import Floats, Marks, as_marks
-
-_RECALL_LEVELS = np.arange(11) / 10
 
 
 class WordScores(NamedTuple):
@@ -37,9 +30,12 @@ def _as_multilabel(*tables: Marks) -> list[Marks]:
 
 
 def _interpolated_precision(truth: Marks, scores: Floats) -> float:
-    precision, recall, _ = precision_recall_curve(truth, scores)
-    reached = recall[:-1] >= _RECALL_LEVELS[:, None]  # the last point stands for no threshold
-    return float(np.max(reached * precision[:-1], axis=1).mean())
+    """Precision peaks only at the scores of positives, so no other threshold is tried."""
+    positives = np.sort(scores[truth])
+    hits = len(positives) - np.searchsorted(positives, positives)
+    precisions = hits / (len(scores) - np.searchsorted(np.sort(scores), positives))
+    reached = 10 * hits >= np.arange(11)[:, None] * len(positives)
+    return float(np.max(reached * precisions, axis=1).mean())
 
 
 def average_precisions(truth: ArrayLike, scores: ArrayLike, interpolated: bool = True) -> Floats:
@@ -51,6 +47,8 @@ def average_precisions(truth: ArrayLike, scores: ArrayLike, interpolated: bool =
     true, values = as_marks(truth, "truth"), np.asarray(scores, np.float64)
     if true.shape != values.shape:
         raise ValueError(f"truth is {true.shape}, but scores is {values.shape}")
+    if np.isnan(values).any():
+        raise ValueError("scores must not hold NaN")
     measure = _interpolated_precision if interpolated else average_precision_score
     columns = zip(true.T, values.T, strict=True)
     return np.array([measure(own, score) if own.any() else np.nan for own, score in columns])
@@ -164,9 +162,7 @@ def word_scores(truth: ArrayLike, predicted: ArrayLike) -> WordScores:
     """Mean precision and recall over the words that occur. A word never given has precision 0."""
     tables = _as_multilabel(*_pair(truth, predicted))
     precisions, recalls, _, support = precision_recall_fscore_support(*tables, zero_division=0)
-    precision, recall = (
-        float(own[support > 0].sum()) / max(np.count_nonzero(support), 1)
-        for own in (precisions, recalls)
-    )
+    count = max(int(np.count_nonzero(support)), 1)  # an absent word adds 0 to both sums
+    precision, recall = float(precisions.sum()) / count, float(recalls.sum()) / count
     f1 = 2 * precision * recall / max(precision + recall, 1e-12)
     return WordScores(precision, recall, f1, int(np.count_nonzero(recalls)))

@@ -108,9 +108,10 @@ cdef void search_around(
 ) noexcept nogil:
     cdef Py_ssize_t left = cell_of(probe.x - radius, grid.columns), row, i
     cdef Py_ssize_t right = cell_of(probe.x + radius, grid.columns)
+    cdef Py_ssize_t top = cell_of(probe.y - radius, grid.rows)
     cdef const int32_t* starts
     cdef float squared
-    for row in range(cell_of(probe.y - radius, grid.rows), cell_of(probe.y + radius, grid.rows) + 1):
+    for row in range(top, cell_of(probe.y + radius, grid.rows) + 1):
         starts = grid.starts + row * grid.columns
         for i in range(starts[left], starts[right + 1]):
             squared = squared_distance(grid.samples[i].point, probe)

@@ -18,7 +18,7 @@ from jp2sieve.features.samples import Scale, measured_scale
 from jp2sieve.image.batches import over_sources
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source, load, weigh
-from jp2sieve.image.rendering import render
+from jp2sieve.image.rendering import Stop, render
 from jp2sieve.runtime import allocating
 from jp2sieve.state import require
 
@@ -58,6 +58,13 @@ class _Decoded(NamedTuple):
         step = math.ceil(max(self.pixels.shape) / SIDE)
         return self._replace(pixels=self.pixels[::step, ::step].copy())
 
+    def is_a_measurement(self) -> bool:
+        """Whether deep samples stay in a corner of their range, and are no stretched 8-bit ones."""
+        if self.bits[0] <= 8:
+            return False
+        span = int(self.pixels.max()) - min(int(self.pixels.min()), 0)
+        return span < 2 ** self.bits[0] / 8 and bool((self.pixels.astype(int) % 257).any())
+
     def nominal_scale(self, channel: int = 0) -> Scale:
         bits, is_signed = self.bits[channel], self.pixels.dtype.kind == "i"
         return Scale(-(2 ** (bits - 1)) * is_signed, (2**bits - 1) / 255)
@@ -78,18 +85,23 @@ def _weigh(item: Image | Picture, side: int) -> int:
     return max(item._codestream.samples >> 2 * _reduction(item, side), held // 4)
 
 
-def _decode(items: Sequence[Image | Picture], side: int) -> Iterator[_Decoded]:
+def _decode(
+    items: Sequence[Image | Picture],
+    side: int,
+    stop: Callable[[Image], Stop | None] = lambda _: None,
+) -> Iterator[_Decoded]:
     """In order, with the decoder's lanes filled across images."""
     for batch in runner.chunked(items, lambda item: _weigh(item, side), _BATCH_SAMPLES):
         images = [item for item in batch if isinstance(item, Image)]
-        rendered = iter(render([image._rendering(_reduction(image, side)) for image in images]))
+        jobs = [image._rendering(_reduction(image, side), None, stop(image)) for image in images]
+        rendered = iter(render(jobs))
         for item in batch:
             # A JPEG is halved less far, so that its own filter leaves no trace.
             pixels = next(rendered).pixels if isinstance(item, Image) else item.pixels(2 * SIDE)
             yield _Decoded.of(item, pixels)
 
 
-def opened_sample(sources: list[Any], most: int) -> list[Image | Picture]:
+def opened_sample(sources: list[Any], most: int) -> list[Any]:
     """From all over the list, where they replace their sources: a pipe can be read only once.
 
     Bad files are left out, to be reported when their turn comes.
@@ -111,6 +123,7 @@ class Framing:
 
     side: int = SIDE
     scale: Scale | None = None
+    knows_deep_samples: bool = True
 
     @classmethod
     def suiting(cls, sources: list[Any], may_shrink: bool = False) -> Self:
@@ -126,12 +139,12 @@ class Framing:
         if not surveyed:
             return cls()
         side = min(int(np.median([max(found.size) for found in surveyed])), SIDE)
-        scale = None
-        if all(found.bits[0] > 8 for found in surveyed):
+        scale, are_deep = None, [found.bits[0] > 8 for found in surveyed]
+        if all(are_deep):
             scale = measured_scale([found.pixels for found in surveyed])
             if 1.5 * scale.grey_level > min(f.nominal_scale().grey_level for f in surveyed):
                 scale = None
-        return cls(side if may_shrink else SIDE, scale)
+        return cls(side if may_shrink else SIDE, scale, any(are_deep))
 
     @classmethod
     def photo_of(cls, source: Source) -> Photo:
@@ -140,7 +153,7 @@ class Framing:
         return cls.suiting(items).photos(items)[0]
 
     def photos(self, items: Sequence[Image | Picture]) -> list[Photo]:
-        return list(map(self._framed, _decode(items, self.side)))
+        return list(map(self._framed, _decode(items, self.side, self._stop)))
 
     def each(
         self,
@@ -169,6 +182,15 @@ class Framing:
         rows = runner.raising(self.each(X, lambda photos: list(map(describe, photos)), n_jobs))
         return np.fromiter(rows, (np.float32, (n_features,)))
 
+    def _stop(self, image: Image) -> Stop | None:
+        """A large file's coarse levels hold many planes below what shrinking it will leave."""
+        reduce, bits = _reduction(image, self.side), image._colour.channels[0].depth
+        if reduce < 2 or bits < 8 or image.info.has_palette:
+            return None
+        is_averaged = max(image.info.height, image.info.width) >> reduce >= 1.5 * self.side
+        extra_planes = round(math.log2(self.scale.grey_level)) if self.scale else bits - 8
+        return Stop(2 + is_averaged + extra_planes)
+
     def _framed(self, decoded: _Decoded) -> Photo:
         with allocating(decoded.name, 4 * decoded.pixels.size):
             pixels = self._in_8_bits(decoded)
@@ -183,11 +205,13 @@ class Framing:
 
     def _in_8_bits(self, decoded: _Decoded) -> NDArray[np.uint8]:
         pixels = decoded.pixels
-        if self.scale and decoded.bits[0] <= 8:
+        if (self.scale and decoded.bits[0] <= 8) or (
+            not self.knows_deep_samples and decoded.is_a_measurement()
+        ):
             raise EncodingError(
                 decoded.name,
-                f"has {decoded.bits[0]}-bit samples and the model's training images had more; "
-                "it is unclear whether their values or their ranges should agree, so convert it",
+                f"has {decoded.bits[0]}-bit samples, unlike the model's training images; it is "
+                "unclear whether their values or their ranges should agree, so convert it first",
             )
         if pixels.dtype == np.uint8 and set(decoded.bits) == {8}:
             return pixels
@@ -207,4 +231,4 @@ class Framing:
         scale = state["scale"] and Scale(*state["scale"])
         require(type(state["side"]) is int and 0 < state["side"] <= SIDE, "side")
         require(scale is None or (abs(scale.zero) < 1e6 and 1e-3 < scale.grey_level < 1e3), "scale")
-        return cls(state["side"], scale)
+        return cls(state["side"], scale, bool(state["knows_deep_samples"]))

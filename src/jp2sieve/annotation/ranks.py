@@ -35,7 +35,7 @@ def _thresholds(confidences: Floats, marks: Marks) -> Floats:
     beyond = np.ones((1, marks.shape[1]))
     descending = np.vstack([3 * beyond, np.sort(confidences, axis=0)[::-1], -3 * beyond])
     counts, concepts = marks.sum(axis=0), np.arange(marks.shape[1])
-    return np.asarray(descending[counts, concepts] + descending[counts + 1, concepts]) / 2
+    return np.asarray((descending[counts, concepts] + descending[counts + 1, concepts]) / 2)
 
 
 def _checked_decay(decay: Any) -> float | str:
@@ -127,7 +127,7 @@ class RetrievalRank(Tagger):
             return np.array([(self._examples @ table[ranks]).T for table in weights])
 
         batches = runner.map_in_threads(of_batch, range(0, len(queries), rows), self.n_jobs)
-        return np.minimum(np.concatenate(list(batches), axis=1), 1)
+        return np.asarray(np.concatenate(list(batches), axis=1).clip(max=1))
 
     def _to_state(self) -> dict[str, Any]:
         return {

@@ -12,14 +12,19 @@ from jp2sieve.features.head import Features
 
 SAMPLED_IMAGES = 1000
 
-_NAMES = ("texture", "layout", "structure", "patches", "colour", "edge colour", "hue")
-_MIXES = [
-    (1, 1, 0.7, 4, 1, 0.7, 2),
-    (2, 2, 1.5, 2, 1, 0.3, 0.5),
-    (3, 0.3, 3, 0.5, 0.2, 0, 0),  # for shapes, whatever their colour
-    (1, 4, 1, 0.5, 0.5, 0, 0),  # for where things are
-    (0.3, 0.3, 0.2, 1, 2, 2, 3),  # for colours, whatever their shape
-]
+# The weights in five mixes: the usual one, one with less colour, and those for shapes whatever
+# their colour, for where things are, and for colours whatever their shape.
+_WEIGHTS = {
+    "texture": (1, 2, 3, 1, 0.3),
+    "layout": (1, 2, 0.3, 4, 0.3),
+    "structure": (0.7, 1.5, 3, 1, 0.2),
+    "patches": (3, 1.5, 0.5, 0.5, 0.7),
+    "middle patches": (2, 0.5, 0, 0, 0.3),
+    "colour": (1, 1, 0.2, 0.5, 2),
+    "edge colour": (0.7, 0.3, 0, 0, 2),
+    "hue": (2, 0.5, 0, 0, 3),
+}
+_MIXES = list(zip(*_WEIGHTS.values(), strict=True))
 _RIDGES = (0.02, 0.2)
 _LEAST_GAIN = 0.01  # for a setting to replace the usual one, as a share of its error
 
@@ -47,7 +52,7 @@ def _error(kernel: Floats, ridge: float, marks: Marks, groups: NDArray[np.intp])
 def best_settings(points: Features, marks: Marks, groups: NDArray[np.intp]) -> Settings:
     """`points` are features in units that give each group a mean squared distance of 1."""
     points = points - points.mean(axis=0)
-    distances = np.array([_squared_distances(points[:, name == GROUPS]) for name in _NAMES])
+    distances = np.array([_squared_distances(points[:, name == GROUPS]) for name in _WEIGHTS])
     is_alive = distances.any(axis=(1, 2))
 
     def error(mix: tuple[float, ...], ridge: float) -> float:
@@ -57,4 +62,4 @@ def best_settings(points: Features, marks: Marks, groups: NDArray[np.intp]) -> S
         return _error(kernel, ridge, marks, groups) * (1 - _LEAST_GAIN * is_usual)
 
     mix, ridge = min(((m, r) for m in _MIXES for r in _RIDGES), key=lambda own: error(*own))
-    return Settings(dict(zip(_NAMES, mix, strict=True)), ridge)
+    return Settings(dict(zip(_WEIGHTS, mix, strict=True)), ridge)

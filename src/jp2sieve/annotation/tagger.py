@@ -14,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 Floats: TypeAlias = NDArray[np.float64]
 Marks: TypeAlias = NDArray[np.bool_]
 
+CERTAIN = 800.0  # log-odds whose probability is exactly 0 or 1
+
 
 class Annotation(NamedTuple):
     """A value for each concept: for one image, or in a row for each of several."""

@@ -20,7 +20,7 @@ N_RESIDUALS = _WORDS * _CELL_VALUES
 
 
 def sampled_cells(photo: Photo) -> NDArray[np.float32]:
-    cells = _pixels.cells_of(photo.rgb)
+    cells = _pixels.cells_of(photo.rgb).reshape(-1, _CELL_VALUES)
     return cells[np.random.default_rng(len(cells)).permutation(len(cells))[:_CELLS_OF_A_PHOTO]]
 
 
@@ -47,13 +47,18 @@ class Vocabulary:
         spread = (cells - words[means.labels_]).std(axis=0) + 0.01
         return cls(np.ascontiguousarray(whitening), words, spread)
 
-    def residuals(self, photo: Photo) -> Floats:
-        """For each word, how its nearest cells differ from it on average. Of length 1, or 0."""
+    def residuals(self, photo: Photo) -> list[Floats]:
+        """How the cells differ from their nearest words: in the whole photo, and in its middle."""
         cells = _pixels.cells_of(photo.rgb).astype(np.float64)
-        closeness = cells @ (self.whitening @ self.words.T)
+        closeness = cells.reshape(-1, _CELL_VALUES) @ (self.whitening @ self.words.T)
         closeness -= np.sum(self.words**2, axis=1) / 2
-        nearest = closeness.argmax(axis=1)
-        counts = np.bincount(nearest, minlength=_WORDS)[:, None]
+        nearest = closeness.argmax(axis=1).reshape(cells.shape[:2])
+        middle = tuple(slice(length // 5, length - length // 5) for length in nearest.shape)
+        return [self._mean_gaps(cells, nearest), self._mean_gaps(cells[middle], nearest[middle])]
+
+    def _mean_gaps(self, cells: Floats, nearest: NDArray[np.intp]) -> Floats:
+        """Of length 1, or 0."""
+        counts = np.bincount(nearest.ravel(), minlength=_WORDS)[:, None]
         sums = _pixels.sum_by_word(cells, nearest, _WORDS) @ self.whitening
         means = ((sums - counts * self.words) / (counts + _PRIOR_CELLS) / self.spread).ravel()
         return np.asarray(means / max(float(np.linalg.norm(means)), 1e-9))

@@ -1,8 +1,9 @@
 """Multi-label tables: a column of tags, or a column of 0 and 1 for each concept. And cost maps."""
 
+import functools
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,9 +16,9 @@ from jp2sieve.sources.names import name_of
 from jp2sieve.sources.tables import Row, Spellings, Table, read_table, spelling_key
 
 _COLUMNS = COLUMNS | {"tags": ("tags", "labels", "concepts", "keywords", "classes", "tag")}
-_YES = {"1", "1.0", "1,0", "+1", "true", "yes", "y", "x"}
-_NO = {"0", "0.0", "0,0", "false", "no", "n"}
-_UNSURE = {"", "-1", "-1.0"}  # they mean "no" only in a table that has no other way to say it
+_WORDS = dict.fromkeys(["true", "yes", "y", "x"], "1") | dict.fromkeys(["false", "no", "n"], "0")
+_MARKS = {1.0: "1", 0.0: "0", -1.0: "-1"}
+_DENIALS = ("0", "-1", "")  # a table uses the first that it has; the others may mean "unknown"
 _BETWEEN_TAGS = re.compile(r"[,;|]")
 
 
@@ -57,19 +58,24 @@ def _tag_lists(table: Table) -> list[frozenset[str]]:
     return lists
 
 
-def _holds_marks(table: Table, place: int) -> bool:
-    """Most of what it holds must be marks, so that a slip is reported and a note is not."""
-    cells = [row.cells[place].lower() for row in table.rows if row.cells[place]]
-    return 2 * sum(cell in _YES or cell in _NO or cell in _UNSURE for cell in cells) > len(cells)
+@functools.lru_cache(maxsize=256)
+def _mark(cell: str) -> str | None:
+    """As "1", "0", "-1" or "", or None if the cell is something else."""
+    try:
+        return _MARKS.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _WORDS.get(cell.lower()) if cell else ""
 
 
 def _concept_columns(table: Table) -> dict[str, int]:
+    """Those that mostly hold marks, so that a slip is reported and a column of notes is not."""
     columns: dict[str, int] = {}
     for place, title in enumerate(table.titles):
-        if not title or place == table.places["source"] or not _holds_marks(table, place):
+        marks = [_mark(row.cells[place]) for row in table.rows if row.cells[place]]
+        if not title or place == table.places["source"] or 2 * marks.count(None) >= len(marks):
             continue
         if place == table.places.get("group"):
-            if all(row.cells[place].lower() in _YES | _NO | _UNSURE for row in table.rows):
+            if None not in marks:
                 raise Error(
                     table.path,
                     f"has only 0 and 1 under {title!r}; rename it if it is a concept, "
@@ -82,19 +88,16 @@ def _concept_columns(table: Table) -> dict[str, int]:
     return columns
 
 
-def _marked_lists(table: Table, columns: dict[str, int]) -> list[frozenset[str]]:
-    found = {row.cells[place].lower() for row in table.rows for place in columns.values()}
-    denials = next(filter(None, (found & _NO, found & _UNSURE - {""})), {""})
-    allowed = _YES | denials
-    for row in table.rows if found - allowed else ():
-        for title, place in columns.items():
-            if row.cells[place].lower() not in allowed:
-                cell = repr(row.cells[place]) if row.cells[place] else "nothing"
-                raise table.error(row, f"has {cell} under {title!r}; expected 0 or 1")
-    return [
-        frozenset(title for title, place in columns.items() if row.cells[place].lower() in _YES)
-        for row in table.rows
-    ]
+def _marked_lists(table: Table, columns: dict[str, int]) -> Iterator[frozenset[str]]:
+    found = {_mark(row.cells[place]) for row in table.rows for place in columns.values()}
+    denial = next((mark for mark in _DENIALS if mark in found), "")
+    for row in table.rows:
+        others = [title for title, place in columns.items() if _mark(row.cells[place]) != denial]
+        for title in others:
+            if _mark(cell := row.cells[columns[title]]) != "1":
+                shown = repr(cell) if cell else "nothing"
+                raise table.error(row, f"has {shown} under {title!r}; expected 0 or 1")
+        yield frozenset(others)
 
 
 def _images(table: Table, lists: Iterable[frozenset[str]], adds_up: bool) -> list[Tagged]:
@@ -118,8 +121,10 @@ def read_tags(path: str) -> TaggedSet | None:
     if not is_table(path):
         return None
     table = read_table(path, _COLUMNS, ["source"])
-    if "label" in table.places or not table.rows:
+    if "label" in table.places:
         return None
+    if not table.rows:
+        raise Error(path, "has no rows below its header")
     if "tags" in table.places:
         images = _images(table, _tag_lists(table), adds_up=True)
         concepts = sorted(frozenset().union(*(image.tags for image in images)))
