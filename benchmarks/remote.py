@@ -1,4 +1,4 @@
-"""Bytes and requests of a `reduce=2` pass, from a web server and an S3 mock on the loopback address.
+"""Bytes and requests of a `reduce=2` pass, from a local web server and a local S3 mock.
 
 The picture is made up: scikit-image's photograph of an astronaut, repeated, with grain.
 """
