@@ -11,6 +11,7 @@ from jp2sieve.image.encodings import (
     coding_of,
     encoded_as,
     exact_pixels,
+    has_coefficients_of,
     hides_its_picture,
 )
 from jp2sieve.image.image import Image
@@ -61,7 +62,7 @@ class Intake:
         is_covered = self.encodings.covers(coding)
         is_native = not isinstance(image, Halved) and (
             is_covered
-            or any(coding.encoding.has_coefficients_of(s.encoding) for s in self.encodings.seen)
+            or any(has_coefficients_of(coding.encoding, s.encoding) for s in self.encodings.seen)
         )
         return Input(image, coding, self.convention.scale_of(image), is_native, is_covered)
 

@@ -3,6 +3,7 @@
 Statistics of a codestream depend on how it was encoded as much as on what it shows.
 """
 
+import functools
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -51,12 +52,6 @@ class Encoding(NamedTuple):
     def is_high_throughput(self) -> bool:
         return "high-throughput" in self.block_styles and "mixed" not in self.block_styles
 
-    def has_coefficients_of(self, other: "Encoding") -> bool:
-        """Lossless files hold the same values, whatever blocks they cut their bands into."""
-        blocks = {"block_size": other.block_size, "block_styles": other.block_styles}
-        levels = min(self.levels, other.levels)  # further ones only divide the LL band
-        return self.lossless and self._replace(levels=levels, **blocks) == other
-
     def __str__(self) -> str:
         return (
             f"{'lossless' if self.lossless else 'lossy'} {self.wavelet}, {self.components} x "
@@ -64,6 +59,14 @@ class Encoding(NamedTuple):
             f"{self.block_size[0]} x {self.block_size[1]} "
             f"{'high-throughput ' * self.is_high_throughput}blocks"
         )
+
+
+@functools.lru_cache(64)  # it is asked for each file
+def has_coefficients_of(encoding: Encoding, other: Encoding) -> bool:
+    """Lossless files hold the same values, whatever blocks they cut their bands into."""
+    blocks: dict[str, Any] = {"block_size": other.block_size, "block_styles": other.block_styles}
+    levels = min(encoding.levels, other.levels)  # further ones only divide the LL band
+    return encoding.lossless and encoding._replace(levels=levels, **blocks) == other
 
 
 class Coding(NamedTuple):
@@ -140,6 +143,7 @@ def _stored_encoding(state: dict[str, Any]) -> Encoding:
         kind: Any = get_origin(hint) or hint
         require(type(fields[name]) is kind, f"{name} of an encoding")
     encoding = Encoding(**fields)
+    hash(encoding)  # raises if its tuples hold lists
     require(0 <= encoding.levels <= 32 and 0 < encoding.bits < 32, "encoding")
     require(
         encoding.components > 0 and list(map(type, encoding.block_size)) == [int, int], "encoding"

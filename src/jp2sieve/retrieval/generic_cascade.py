@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from jp2sieve import runner
 from jp2sieve.cascade.paper_training import DEPTHS, Goal, stage_costs
 from jp2sieve.cascade.thresholds import Floats, Knob, search
+from jp2sieve.image._call import Memo
 from jp2sieve.image.depth import FULL
 from jp2sieve.image.encodings import Encodings, exact_pixels
 from jp2sieve.image.glance import Region, cropped
@@ -168,16 +169,29 @@ class GenericCascade:
         """
         shape = len(images), developments.thresholds.shape[1]
         result, alive = Sieved(*np.zeros((3, *shape), np.float32)), np.ones(shape, bool)
-        for stage, depth in enumerate(DEPTHS):
-            needed = np.flatnonzero(alive.any(axis=1)).tolist()
-            for part, volumes in in_batches([images[i] for i in needed], depth):
-                for i, volume in zip(needed[part], volumes, strict=True):
-                    scores, here = self._scores(stage, volume, developments), alive[i]
-                    result.distances[i, here] = len(DEPTHS) - stage - scores[here]
-                    result.costs[i, here] = self.costs[stage]
-                    result.decoded[i, here] = volume.decoded_share
-                    alive[i] &= scores.astype(float) + _ANY_SCORE >= developments.thresholds[stage]
+        with Memo(magnitudes=False) as memo:
+            for stage in range(len(DEPTHS)):
+                if stage == len(DEPTHS) - 1:
+                    memo.stop_learning()
+                self._pass_stage(stage, images, developments, alive, result)
         return Sieved(*(array.T for array in result))
+
+    def _pass_stage(
+        self,
+        stage: int,
+        images: Sequence[Image],
+        developments: Developments,
+        alive: NDArray[np.bool_],
+        result: Sieved,
+    ) -> None:
+        needed = np.flatnonzero(alive.any(axis=1)).tolist()
+        for part, volumes in in_batches([images[i] for i in needed], DEPTHS[stage]):
+            for i, volume in zip(needed[part], volumes, strict=True):
+                scores, here = self._scores(stage, volume, developments), alive[i]
+                result.distances[i, here] = len(DEPTHS) - stage - scores[here]
+                result.costs[i, here] = self.costs[stage]
+                result.decoded[i, here] = volume.decoded_share
+                alive[i] &= scores.astype(float) + _ANY_SCORE >= developments.thresholds[stage]
 
     def _scores(
         self, stage: int, volume: IntegralVolume, developments: Developments
