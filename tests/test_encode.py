@@ -30,6 +30,15 @@ def test_tiles_and_views(channels):
     assert_array_equal(imagecodecs.jpeg2k_decode(js.encode(pixels, tile_size=32)), pixels)
 
 
+@pytest.mark.parametrize("tile_size", [32, (21, 44), 88, 500])
+@pytest.mark.parametrize("container", ["jp2", "codestream"])
+def test_tiles_of_16_bits(tile_size, container):
+    pixels = picture(65, 90, dtype=np.uint16)
+    encoded = js.encode(pixels, tile_size=tile_size, container=container)
+    assert_array_equal(imagecodecs.jpeg2k_decode(encoded), pixels)
+    js.open(encoded).check(decode=True)
+
+
 def test_rate_sets_the_size():
     pixels = picture(256, 256, 3)
     assert len(js.encode(pixels, rate=10)) == pytest.approx(pixels.size / 10, rel=0.05)
@@ -51,7 +60,8 @@ def test_bits():
         (np.zeros((8, 8), np.uint8), {"block_size": 24}, "powers of 2"),
         (np.zeros((8, 8), np.uint8), {"rate": 0.1}, "at least 1"),
         (np.zeros((8, 8, 3), np.uint16), {"rate": 5}, "without a rate"),
-        (np.zeros((8, 8), np.uint16), {"tile_size": 4}, "8-bit"),
+        (np.zeros((8, 8), np.int16), {"tile_size": 4}, "or tiles"),
+        (np.zeros((90, 90), np.uint8), {"tile_size": 89}, "garble"),
         (np.full((8, 8), 5000, np.uint16), {"bits": 12}, "do not fit"),
     ],
 )

@@ -1,6 +1,8 @@
 """Encoding arrays, through OpenJPEG and OpenJPH."""
 
 import io
+import itertools
+import struct
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,9 @@ from jp2sieve.image.depth import whole_number
 
 PAPER_BLOCK = (32, 32)
 WIDE_BLOCK = (64, 64)  # all that imagecodecs writes
+
+_START, _START_OF_TILE, _END = b"\xff\x4f\xff\x51", b"\xff\x90", b"\xff\xd9"
+_MOST_TILES = 65535
 
 
 def as_pixels(array: ArrayLike) -> NDArray[Any]:
@@ -34,6 +39,14 @@ def _block(size: int | tuple[int, int]) -> tuple[int, int]:
     if min(height, width) < 4 or height * width > 4096 or (height * width).bit_count() != 1:
         raise ValueError(f"block_size takes powers of 2 from 4, with an area up to 4096: {size}")
     return height, width
+
+
+def _leaves_a_lone_column(width: int, across: int, resolutions: int) -> bool:
+    """Whether some tile is one odd column wide at a level that is transformed."""
+    starts = np.arange(0, width, across)
+    edges = np.array([starts, np.minimum(starts + across, width)])
+    reduced = (-(-edges >> level) for level in range(resolutions - 1))
+    return any(((first % 2 == 1) & (end - first == 1)).any() for first, end in reduced)
 
 
 def pillow_takes(pixels: NDArray[Any], bits: int) -> bool:
@@ -66,7 +79,6 @@ def encode(
     wavelet : {"5/3", "9/7"}, optional
         By default the reversible 5/3 without a rate, and the 9/7 with one.
     tile_size : int or (height, width), optional
-        For 8-bit images only.
     bits : int, optional
         The bit depth, if it is less than the array's type holds.
     colour_transform : bool, default=True
@@ -86,16 +98,18 @@ def encode(
         raise ValueError(f"rate is a compression ratio of at least 1, not {rate}")
     block = None if block_size is None else _block(block_size)
     tile = None if tile_size is None else _pair("tile_size", tile_size)
-    if tile is not None and pixels.dtype != np.uint8:
-        # Pillow takes such tiles from the wrong columns, and says nothing.
-        raise ValueError("only unsigned 8-bit images can be encoded in tiles")
     bits = 8 * pixels.itemsize if bits is None else _bits_that_hold(pixels, bits)
     shortest = min(*pixels.shape[:2], *(tile or ()))
     resolutions = min(whole_number("resolutions", resolutions, 1, 33), shortest.bit_length())
+    if tile and wavelet == "5/3" and _leaves_a_lone_column(pixels.shape[1], tile[1], resolutions):
+        raise ValueError(
+            f"tile_size={tile_size} leaves a sliver of a tile, which OpenJPEG would garble; "
+            "take a power of 2"
+        )
     mct = colour_transform and pixels.shape[2] == 3
 
     if pillow_takes(pixels, bits):
-        return _encode_with_pillow(
+        return (_encode_tile_by_tile if tile and bits > 8 else _encode_with_pillow)(
             pixels,
             num_resolutions=resolutions,
             codeblock_size=(block or PAPER_BLOCK)[::-1],
@@ -154,3 +168,31 @@ def _encode_with_pillow(pixels: NDArray[Any], **options: Any) -> bytes:
     picture = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     picture.save(encoded, "JPEG2000", **options)
     return encoded.getvalue()
+
+
+def _encode_tile_by_tile(pixels: NDArray[Any], **options: Any) -> bytes:
+    """Pillow takes 16-bit tiles from the wrong columns, and says nothing.
+
+    Tiles are independent, so each is encoded as an image at its own place, and their parts are joined.
+    """
+    (height, width, _), (across, down) = pixels.shape, options["tile_size"]
+    if -(-height // down) * -(-width // across) > _MOST_TILES:
+        raise ValueError(f"tile_size is too small: an image has at most {_MOST_TILES:,} tiles")
+    parts, head = [], bytearray()
+    for number, (y, x) in enumerate(
+        itertools.product(range(0, height, down), range(0, width, across))
+    ):
+        tile = pixels[y : y + down, x : x + across]
+        data = _encode_with_pillow(tile, offset=(x, y), tile_offset=(x, y), **options)
+        at = data.index(_START) + 2
+        while data[at : at + 2] != _START_OF_TILE:
+            at += 2 + int.from_bytes(data[at + 2 : at + 4])
+        head = head or bytearray(data[:at])
+        parts += [data[at : at + 4], number.to_bytes(2), data[at + 6 : -len(_END)]]
+    start = head.index(_START)
+    struct.pack_into(">II", head, start + 8, width, height)
+    if start:
+        length = len(head) - start + sum(map(len, parts)) + len(_END) + 8
+        struct.pack_into(">II", head, head.index(b"ihdr") + 4, height, width)
+        struct.pack_into(">I", head, start - 8, length if length < 1 << 32 else 0)
+    return b"".join([head, *parts, _END])
