@@ -13,11 +13,11 @@ from jp2sieve.image.image import Image
 from jp2sieve.maps.map import Map
 from jp2sieve.maps.pixels import thumbnail
 
-_SIDE, _OPACITY = 1000, 0.55
+_SIDE, _OPACITY = 1000, 0.5
 _NATURAL_COLOUR = ("B04", "B03", "B02")
 _LINE, _LEAST_WIDTH, _LONGEST_NAME = 26, 320, 40
 # Okabe and Ito's colours, which those with a colour vision deficiency can tell apart too.
-_COLOURS = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#f0e442", "#56b4e9", "#d55e00")
+_COLOURS = ("#e69f00", "#009e73", "#0072b2", "#cc79a7", "#f0e442", "#56b4e9", "#d55e00")
 
 
 def class_colours(result: Map) -> NDArray[np.uint8]:
@@ -63,6 +63,8 @@ def _legend(entries: list[tuple[str, Any]], width: int) -> PIL.Image.Image:
 def overlay(result: Map) -> PIL.Image.Image:
     """Each window has its class's colour, the stronger the surer. Of two, only the positive has."""
     shown, span = _backdrop(result.image)
+    if result.positive is None:  # its own colours would mix with those of the classes
+        shown = np.broadcast_to(64 + 0.75 * shown.mean(axis=2, keepdims=True), shown.shape)
     colours, names, grid = class_colours(result), result.classes.tolist(), result.grid
     best, chances = result.probabilities.argmax(axis=2), result.probabilities.max(axis=2)
     listed = np.unique(best[result.stage >= 0]).tolist()
@@ -78,10 +80,11 @@ def overlay(result: Map) -> PIL.Image.Image:
     cells = np.ix_(rows, columns)
     opacity = _OPACITY * np.nan_to_num(chances).astype(np.float32)[cells][..., None]
     pixels = (shown + opacity * (colours[best[cells]] - shown)).astype(np.uint8)
-    is_stripe = np.add.outer(np.arange(len(rows)), np.arange(len(columns))) % 8 < 2
-    pixels[(result.stage[cells] < 0) & is_stripe] = grey = (128, 128, 128)
+    stripes = np.add.outer(np.arange(len(rows)), np.arange(len(columns))) % 8
+    for stripe, shade in enumerate((255, 0)):
+        pixels[(result.stage[cells] < 0) & (stripes == stripe)] = shade
     entries = [(str(names[c]), colours[c].tolist()) for c in listed]
-    entries += [("not judged (striped)", grey)] * bool((result.stage < 0).any())
+    entries += [("not judged (striped)", (128, 128, 128))] * bool((result.stage < 0).any())
     legend = _legend(entries, max(len(columns), _LEAST_WIDTH))
     page = PIL.Image.new("RGB", (legend.width, len(rows) + legend.height), "white")
     page.paste(PIL.Image.fromarray(pixels))

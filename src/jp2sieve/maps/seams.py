@@ -17,7 +17,7 @@ from jp2sieve.maps.pixels import around
 _DOUBT = 0.02  # the least that is worth a second opinion
 _FEW, _TOLERATED, _STILL_TURNING = 0.01, 0.03, 0.08  # shares of the windows
 _FIRST_PIXELS, _FEWEST, _MOST, _AT_ONCE = 1 << 18, 4, 32, 512
-_SEAM_RATIO, _PROBED_SIDE = 1.4, 64
+_SEAM_RATIO, _SMALL_SIDE = 1.4, 64
 
 
 def _has_seams(image: Image, boxes: Boxes) -> bool:
@@ -25,7 +25,7 @@ def _has_seams(image: Image, boxes: Boxes) -> bool:
     corners = boxes[(boxes[:, :2] > 0).all(axis=1) & (boxes[:, 2:] - boxes[:, :2] > 2).all(axis=1)]
     if not len(corners := corners[: 2 * _FEWEST]):
         return False
-    ends = np.minimum(corners[:, 2:], corners[:, :2] + _PROBED_SIDE - 2)
+    ends = np.minimum(corners[:, 2:], corners[:, :2] + _SMALL_SIDE - 2)
     ratios = []
     for _, pixels, places in around(image, np.hstack([corners[:, :2] - 1, ends]), 0):
         for top, left, bottom, right in places.tolist():
@@ -47,7 +47,9 @@ def reconsider(result: Map, as_files: WindowJudge) -> None:
     doubts, judged = 1 - probabilities.max(axis=1), np.count_nonzero(stages >= 0)
     waiting = np.flatnonzero(doubts > _DOUBT)
     waiting = waiting[np.argsort(-doubts[waiting], kind="stable")]
-    if len(waiting) <= _FEW * judged or not coding_of(result.image).encoding.lossless:
+    # The larger the windows, the less a seam matters, and the more a second opinion costs.
+    few = _FEW * np.clip(min(result.window) / _SMALL_SIDE, 1, 4)
+    if len(waiting) <= few * judged or not coding_of(result.image).encoding.lossless:
         return
     if not _has_seams(result.image, _boxes_at(result, waiting)):
         return

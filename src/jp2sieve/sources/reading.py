@@ -1,5 +1,6 @@
 """Paths, URLs, bytes and binary files behind one interface."""
 
+import io
 import os
 import stat
 import threading
@@ -12,6 +13,8 @@ from jp2sieve.sources.content import Content, changed
 from jp2sieve.sources.names import is_url, name_of
 
 ByteSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
+
+_LONGEST_READ = 1 << 30  # the system may cut a longer one short
 
 
 def identity_of(status: os.stat_result) -> tuple[int, ...]:
@@ -67,11 +70,15 @@ def _from_file(name: str, file: BinaryIO) -> Content:
         data = file.read()
         return Content(name, len(data), data)
     start, lock = file.tell(), threading.Lock()
+    # Forked workers share a file's position, so it is best left alone.
+    has_descriptor = hasattr(os, "pread") and isinstance(getattr(file, "raw", file), io.FileIO)
 
     def fetch(offset: int, length: int) -> bytes:
         with lock:
             if file.closed:
                 raise ReadError(name, "was closed while it was still needed")
+            if has_descriptor and length < _LONGEST_READ:
+                return os.pread(file.fileno(), length, start + offset)
             position = file.tell()
             file.seek(start + offset)
             data = file.read(length)
