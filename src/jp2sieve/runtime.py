@@ -65,7 +65,8 @@ def require_memory(source: str, needed: int) -> None:
 @contextlib.contextmanager
 def allocating(source: str, needed: int) -> Iterator[None]:
     """Guard a block that allocates about `needed` bytes."""
-    require_memory(source, needed)
+    if needed > _MEGABYTE:  # asking for the budget takes longer than a small allocation
+        require_memory(source, needed)
     try:
         yield
     except MemoryError:
