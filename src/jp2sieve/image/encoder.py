@@ -146,11 +146,14 @@ def encode_high_throughput(pixels: NDArray[Any], levels: int, colour_transform: 
     """A lossless HTJ2K codestream of (height, width, channels) pixels, in 64 x 64 blocks."""
     import imagecodecs
 
-    # To this encoder, `resolutions` are the levels.
-    options = {"resolutions": levels, "rgb": colour_transform and pixels.shape[2] >= 3}
-    return bytes(
-        imagecodecs.htj2k_encode(as_pixels(pixels), reversible=True, planar=False, **options)
+    encoded = imagecodecs.htj2k_encode(
+        as_pixels(pixels),
+        reversible=True,
+        planar=False,
+        resolutions=levels,  # it counts levels by that name
+        rgb=colour_transform and pixels.shape[2] >= 3,
     )
+    return bytes(encoded)
 
 
 def _bits_that_hold(pixels: NDArray[Any], bits: int) -> int:
