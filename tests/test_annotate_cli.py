@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -170,3 +172,14 @@ def test_cost_maps(tmp_path):
         read_costs(str(path), ["sea", "sun"])
     with pytest.raises(js.Error, match="a row and a column for the concept 'moon'"):
         read_costs(str(path), ["moon"])
+
+
+@pytest.mark.slow
+def test_the_examples_in_the_docs(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").mkdir()
+    write_scenes(Path("photos"), range(24))
+    text = (Path(__file__).parent.parent / "docs/annotation.md").read_text(encoding="utf-8")
+    commands = re.findall(r"(?m)^jp2sieve (.*)", text)
+    assert [run(*command.split())[0] for command in commands] == [0] * 4
+    exec("".join(re.findall(r"(?s)```python\n(.*?)```", text)), {})
