@@ -1,5 +1,6 @@
 """Made-up 16-bit scenes: mosaics of 256-pixel pictures, of which one in twenty is the target."""
 
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -82,3 +83,24 @@ def scene(content, root, layout, side=SIDE):
         )
         coded.replace(path)
     return path
+
+
+def repeated(scene, count=34, side=1024):
+    """A codestream of `count` x `count` tiles, made of the tiled scene's whole ones."""
+    path = scene.with_name(f"{scene.stem}-repeated.j2k")
+    if path.exists():
+        return path
+    data, across = scene.read_bytes(), -(-SIDE // side)
+    start = data.index(b"\xff\x4f\xff\x51")
+    at = data.index(b"\xff\x90\0\x0a", start)
+    head, tiles = bytearray(data[start:at]), []
+    while data[at : at + 2] == b"\xff\x90":
+        tiles.append(data[at : (at := at + int.from_bytes(data[at + 6 : at + 10]))])
+    struct.pack_into(">II", head, 8, count * side, count * side)
+    with path.with_suffix(".partial").open("wb") as file:
+        file.write(head)
+        for number, (row, column) in enumerate(np.ndindex(count, count)):
+            tile = tiles[row % (across - 1) * across + column % (across - 1)]
+            file.write(tile[:4] + number.to_bytes(2) + tile[6:])
+        file.write(b"\xff\xd9")
+    return path.with_suffix(".partial").replace(path)

@@ -72,9 +72,9 @@ def against_openjpeg(path, scene, full_f1):
     ]
 
 
-def growth(path, small, large):
+def growth(path, small, large, rounds=3):
     model = js.load(path)
-    seconds = side_by_side({s: lambda s=s: js.scan(model, s) for s in (small, large)})
+    seconds = side_by_side({s: lambda s=s: js.scan(model, s) for s in (small, large)}, rounds)
     memory = [peak_megabytes(path, scene) for scene in (small, large)]
     return [f"{seconds[large] / seconds[small]:.1f}x", f"{memory[1] / memory[0]:.2f}x"]
 
@@ -83,7 +83,7 @@ def main():
     arguments = parser(__doc__)
     arguments.add_argument("--scenes", nargs="+", choices=CONTENTS, default=list(CONTENTS))
     arguments.add_argument("--prepare", action="store_true", help="only make inputs and models")
-    options, rows = arguments.parse_args(), []
+    options, rows, huge = arguments.parse_args(), [], []
     for content in (CONTENTS[name](options.data) for name in options.scenes):
         model, full_f1 = prepare(content, options.data)
         for layout in mosaics.LAYOUTS:
@@ -92,9 +92,13 @@ def main():
             if not options.prepare:
                 cells = against_openjpeg(model, large, full_f1) + growth(model, small, large)
                 rows.append([content.name, layout, *cells])
+        tiled = mosaics.scene(content, options.data, "1,024-pixel tiles")
+        repeated = mosaics.repeated(tiled)
+        huge += [] if options.prepare else [[content.name, *growth(model, tiled, repeated, 2)]]
     titles = ["scan, s", "against decode", "against `reduce=2`", "peak MB", "F1", "at full depth"]
     grown = ["left at the headers", "10x pixels: time", "memory"]
     print_table(["scene", "layout", *titles, *grown], rows)
+    print_table(["scene, from 121 to 1,212 million pixels", "time", "memory"], huge)
 
 
 if __name__ == "__main__":

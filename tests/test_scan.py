@@ -233,6 +233,8 @@ def test_tissue_needs_no_labels(glass, tmp_path):
         assert patch.shape == (64, 64, 3)
         assert_array_equal(patch, pixels[top:bottom, left:right])
     assert {patch.pixels.shape for patch in found.patches(reduce=2)} == {(16, 16, 3)}
+    with pytest.raises(js.Error, match="too dark"):
+        js.find_tissue(pixels // 8, 64)
     assert not js.find_tissue(pixels[:, 64:192], 64).passed().any()
     assert js.find_tissue(pixels[64:192, 200:], 64).passed().all()
 

@@ -28,6 +28,7 @@ def test_train_on_boxes_and_scan(run):
     ]
     Path("boxes.csv").write_text("\n".join(["file;x;y;width;height;class", *rows]))
     assert "42 windows of 3 classes" in run("train", "boxes.csv", "-o", "model")[1]
+    assert "with --regions" in run("train", "scene.jp2", "-o", "other")[2][0]
     status, out, _ = run("scan", "model", "scene.jp2")
     assert (status, labels_in(out)) == (0, NAMES[LAYOUT].ravel().tolist())
     assert ",'=fine," in out

@@ -9,7 +9,10 @@ import typer
 
 import jp2sieve as js
 from jp2sieve.sources.boxes import BOX_COLUMNS, box_layout
+from jp2sieve.sources.formats import ARCHIVES, SIGNATURE_BYTES, format_of
 from jp2sieve.sources.labels import Example
+from jp2sieve.sources.reading import read_start
+from jp2sieve.sources.sentinel import is_product
 from jp2sieve.sources.tables import read_table
 
 Window = Annotated[
@@ -75,6 +78,12 @@ def scene_of(arguments: list[str]) -> Any:
     return arguments[0]
 
 
+def _is_an_image(path: str) -> bool:
+    if not Path(path).is_file():
+        return is_product(path)
+    return format_of(read_start(path, SIGNATURE_BYTES)) not in (None, *ARCHIVES)
+
+
 def _has_boxes(path: str) -> bool:
     """A table that names each file once labels whole files, and only says where they were cut."""
     try:
@@ -98,6 +107,8 @@ class RegionOptions(NamedTuple):
         if not self.regions:
             if len(data) > 1:
                 raise typer.BadParameter("give one folder or table, or images with --regions")
+            if _is_an_image(data[0]):
+                raise js.Error(data[0], "is one image; give its annotations with --regions")
             if not _has_boxes(data[0]) and not (self.window and Path(data[0]).is_file()):
                 if any(self):
                     raise typer.BadParameter(

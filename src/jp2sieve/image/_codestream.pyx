@@ -11,6 +11,7 @@ from jp2sieve.image.j2k cimport *
 
 #: Packet headers are held for this many samples at a time: 4 to 15 MB for each quality layer.
 SECTION_SAMPLES = 1 << 28
+SECTION_MARGIN = 256  # rows
 
 cdef object IDENTITIES = itertools.count(1)
 
@@ -180,9 +181,14 @@ cdef class Codestream:
             return result
         if self.samples <= SECTION_SAMPLES:
             return self.block_index(reduce)
-        rows = SECTION_SAMPLES * (area.y1 - area.y0) // self.samples
+        # A scan goes on in rows like this one, with the same margins and stages.
+        rows, height = SECTION_SAMPLES * (area.y1 - area.y0) // self.samples, window[2] - window[0]
+        margin, rows = min(SECTION_MARGIN, rows // 8), max(rows - rows % max(height, 1), height)
         region.x0, region.x1 = area.x0, area.x1
-        region.y1 = min(max(region.y1, region.y0 + rows), area.y1)
+        region.y0 = max(window[0] - margin, <object>area.y0)
+        region.y1 = min(window[0] + rows + margin, <object>area.y1)
+        if self.section_index is not None:
+            reduce = min(reduce, self.section_index.reduce)
         self.section_index = None  # or both would be held at once
         self.section_index = result = self.read_index(region, reduce)
         return result
@@ -216,7 +222,7 @@ cdef class Codestream:
         if self.samples <= SECTION_SAMPLES:
             blocks = self.block_index(reduce)
         else:
-            spare = 1 - SECTION_SAMPLES / <double>self.samples
+            spare = 1 - SECTION_SAMPLES / 4.0 / <double>self.samples
             margin = min(int(spare * (area.y1 - area.y0)), area.y1 - area.y0 - 1) // 2
             area.y0, area.y1 = area.y0 + margin, area.y1 - margin
             blocks = self.read_index(area, reduce)

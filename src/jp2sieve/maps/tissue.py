@@ -19,7 +19,7 @@ from jp2sieve.parameters import share
 
 _SAMPLED_WINDOWS, _SAMPLED_SIDE = 20, 256  # down and across
 # As shares of white. Glass is bright and nearly grey; tissue is darker than that, or has a stain.
-_DIMMEST_GLASS, _MOST_TINT = 0.7, 0.08
+_DIMMEST_GLASS, _MOST_TINT, _DARKEST_SLIDE = 0.7, 0.08, 0.3
 _DARKER, _STAINED, _UNSCANNED = 0.12, 0.05, 0.04
 
 
@@ -42,6 +42,8 @@ def _colour_of_glass(image: Image, validity: Validity) -> NDArray[np.float32]:
             for _, pixels, _ in around(image, boxes, coarse_reduction(image, grid.window)):
                 samples.append(pixels.reshape(-1, pixels.shape[2])[:: pixels.size // 4096 + 1])
     light = _light(np.concatenate(samples or [np.zeros((1, 1))]), white)
+    if samples and light.max() < _DARKEST_SLIDE:
+        raise UnsupportedError(image.name, "not supported: too dark for a bright-field slide")
     is_glass = (light.min(axis=0) > _DIMMEST_GLASS) & (np.ptp(light, axis=0) < _MOST_TINT)
     if is_glass.mean() < 0.02:
         return np.array([0.95 * white], np.float32)

@@ -48,6 +48,12 @@ def _number(table: Table, row: Row, column: str) -> float:
     raise table.error(row, f"has {text!r} for its {column}, which is not a number")
 
 
+def _is_a_total(row: Row, numbers: list[float], sums: list[float]) -> bool:
+    """A spreadsheet's last row."""
+    is_named = any("total" in cell.lower() or "sum" in cell.lower() for cell in row.cells)
+    return is_named and all(map(math.isclose, numbers, sums))
+
+
 def read_boxes(path: str, needs_labels: bool = True) -> list[Box]:
     table = read_table(path, BOX_COLUMNS, ("label",) if needs_labels else ("left", "top"))
     if (layout := box_layout(table)) is None:
@@ -55,9 +61,14 @@ def read_boxes(path: str, needs_labels: bool = True) -> list[Box]:
             "has no columns 'top', 'left', 'bottom' and 'right', or 'x', 'y', 'width' and 'height'"
         )
         raise Error(path, cause)
-    boxes, labels = [], Spellings(table, "label")
+    boxes: list[Box] = []
+    labels, sums = Spellings(table, "label"), [0.0] * 4
     for row in table.rows:
         left, top, right, bottom = (_number(table, row, column) for column in layout)
+        numbers = [left, top, right, bottom]
+        if len(boxes) > 1 and row is table.rows[-1] and _is_a_total(row, numbers, sums):
+            break
+        sums = [total + number for total, number in zip(sums, numbers, strict=True)]
         if "width" in layout:
             right, bottom = left + right, top + bottom
         if right <= left or bottom <= top:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from unicodedata import normalize
 
 from jp2sieve.errors import Error, read_error
 from jp2sieve.sources.names import is_url, name_of, split_name
@@ -67,7 +68,7 @@ class Table:
 
 
 def spelling_key(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(normalize("NFKC", text).casefold().split())
 
 
 class Spellings:
