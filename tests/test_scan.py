@@ -252,14 +252,13 @@ def test_patches_in_a_data_loader(tmp_path, by_ranges):
             assert_array_equal(patch, PIXELS[top:bottom, left:right])
 
 
-def test_doubts_in_a_mosaic_are_settled_as_files_and_a_natural_scene_is_spared():
+def test_doubts_in_a_mosaic_are_settled_as_files_and_a_natural_scene_is_spared(monkeypatch):
     arbitrary = np.arange(len(ARRAYS)) % 2
     model = js.WaveletClassifier(SKETCH).fit(ARRAYS, arbitrary)
-    pictures = [texture(3, seed) // 2 + np.uint8(seed * 37 % 120) for seed in range(16)]
+    pictures = [texture(seed % 4, seed) // 6 + np.uint8(seed * 87 % 210) for seed in range(16)]
     seamed = np.block([pictures[first : first + 4] for first in range(0, 16, 4)])
-    assert_allclose(
-        js.scan(model, js.encode(seamed)).probabilities.reshape(16, 2),
-        model.predict_proba(pictures),
-    )
-    boxes = js.scan(model, js.encode(seamed)).windows.reshape(-1, 4)
-    assert not _has_seams(js.open(js.encode(texture(3, 0, 256))), boxes)
+    found = js.scan(model, js.encode(seamed))
+    assert_array_equal(found.labels.ravel(), model.predict(pictures))
+    assert not _has_seams(js.open(js.encode(texture(3, 0, 256))), found.windows.reshape(-1, 4))
+    monkeypatch.setattr("jp2sieve.maps.seams._has_seams", lambda *_: False)
+    assert (js.scan(model, js.encode(seamed)).labels != found.labels).any()

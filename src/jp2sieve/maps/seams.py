@@ -56,9 +56,11 @@ def reconsider(result: Map, as_files: WindowJudge) -> None:
     count = int(np.clip(_FIRST_PIXELS // areas(_boxes_at(result, waiting[:1]))[0], _FEWEST, _MOST))
     while len(waiting):
         cells, waiting = waiting[:count], waiting[count:]
-        before, verdicts = probabilities[cells].argmax(axis=1), as_files(_boxes_at(result, cells))
-        probabilities[cells], stages[cells] = verdicts.probabilities, verdicts.stage
-        turned = np.mean(verdicts.probabilities.argmax(axis=1) != before)
-        if turned < _STILL_TURNING and doubts[waiting].sum() <= _TOLERATED * judged:
+        before, verdicts = probabilities[cells], as_files(_boxes_at(result, cells))
+        turns = verdicts.probabilities.argmax(axis=1) != before.argmax(axis=1)
+        probabilities[cells[turns]] = verdicts.probabilities[turns]
+        stages[cells[turns]] = verdicts.stage[turns]
+        is_settled = turns.mean() < _STILL_TURNING and doubts[waiting].sum() <= _TOLERATED * judged
+        if is_settled or np.allclose(before, verdicts.probabilities, atol=1e-4):
             return
         count = min(max(count * 3 // 2, _FEWEST), _AT_ONCE)
