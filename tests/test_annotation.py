@@ -274,6 +274,7 @@ def test_blank_and_tiny_training_images(model, tmp_path):
     ("model", "Y", "cause"),
     [
         (js.Annotator(), [0, 1], "MultiLabelBinarizer"),
+        (js.Annotator(), [["sea"], ["sea", "sky"]], "MultiLabelBinarizer"),
         (js.Annotator(), [[0, 1], [-1, 1]], "only 0 and 1, not -1"),
         (js.Annotator(), [[0, 1], [np.nan, 1]], "only 0 and 1, not nan"),
         (js.Annotator(), [[0, 1]], "2 images, but Y has 1"),

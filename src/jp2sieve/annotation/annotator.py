@@ -108,7 +108,8 @@ class Annotator(MultiLabelMixin, PhotoEstimator):
         sources = list(as_sources(X))
         classes, marks = encode_concepts(Y, len(sources))
         work = f"training on {len(marks):,} images and {len(classes):,} concepts"
-        vars(self).pop("classes_", None)  # a fit that fails must not leave half of two models
+        if self.__sklearn_is_fitted__():
+            del self.classes_  # a fit that fails must not leave half of two models
         with allocating(work, _bytes_to_fit(*marks.shape)):
             scores = self._fit(sources, marks, _group_numbers(groups, len(marks)))
             self.held_out_precisions_ = (

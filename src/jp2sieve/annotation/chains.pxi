@@ -147,8 +147,8 @@ cdef void smooth_chain(Point* raw, Py_ssize_t n, bint is_closed, Point* out) noe
     """`raw` has room for `SMOOTHING_RADIUS` more points on each side."""
     cdef Py_ssize_t i, k
     for k in range(1, SMOOTHING_RADIUS + 1):
-        raw[-k] = raw[n - k] if is_closed else raw[0]
-        raw[n - 1 + k] = raw[k - 1] if is_closed else raw[n - 1]
+        raw[-k] = raw[n - k if is_closed else 0]
+        raw[n - 1 + k] = raw[k - 1 if is_closed else n - 1]
     for i in range(n):
         out[i] = Point(SMOOTHING[0] * raw[i].x, SMOOTHING[0] * raw[i].y)
         for k in range(1, SMOOTHING_RADIUS + 1):

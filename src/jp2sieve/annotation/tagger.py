@@ -33,7 +33,10 @@ class Annotation(NamedTuple):
 
 
 def as_marks(Y: Any, name: str = "Y") -> Marks:
-    marks = np.asarray(Y.toarray() if scipy.sparse.issparse(Y) else Y)
+    try:
+        marks = np.asarray(Y.toarray() if scipy.sparse.issparse(Y) else Y)
+    except ValueError:  # rows of different lengths
+        marks = np.empty(len(Y))
     if marks.ndim != 2 or not marks.shape[1]:
         raise ValueError(
             f"{name} must be (n_images, n_concepts), not {marks.shape}; "
