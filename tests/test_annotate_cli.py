@@ -105,6 +105,7 @@ def test_cross_validation(run, training):
 
 def test_commands_name_the_right_one(run, model, training, testing):
     assert "use `annotate`" in run("classify", model, testing)[2][0]
+    assert run("scan", model, testing / "111.jp2", "-o", testing / "map.npy")[0] == 1
     js.save(js.WaveletFeatures().fit(js.find(testing)[:1]), testing / "other")
     assert "not an annotator" in run("annotate", testing / "other", testing)[2][0]
     refusal = run("train", training / "tags.csv", "-o", testing / "m", "--positive", "blue")

@@ -25,7 +25,8 @@ _ENCODED_TOGETHER = 32
 def training_of(model: Any) -> tuple[Encodings, Intake | None]:
     """What a classifier, or the first step of a pipeline, knows of its training files."""
     reader = model[0] if isinstance(model, Pipeline) else model
-    is_ours = type(reader).__module__.startswith("jp2sieve.")
+    module = type(reader).__module__
+    is_ours = module.startswith("jp2sieve.") and not module.startswith("jp2sieve.annotation.")
     if not (is_ours and hasattr(model, "predict_proba") and hasattr(model, "fit")):
         raise TypeError(
             "scan takes a classifier of jp2sieve, or a pipeline that starts with WaveletFeatures, "
