@@ -176,7 +176,7 @@ def _encode_with_pillow(pixels: NDArray[Any], **options: Any) -> bytes:
 def _encode_tile_by_tile(pixels: NDArray[Any], **options: Any) -> bytes:
     """Pillow takes 16-bit tiles from the wrong columns, and says nothing.
 
-    Tiles are independent, so each is encoded as an image at its own place, and their parts are joined.
+    Tiles are independent, so each is encoded as an image at its own place, and they are joined.
     """
     (height, width, _), (across, down) = pixels.shape, options["tile_size"]
     if -(-height // down) * -(-width // across) > _MOST_TILES:
