@@ -1,6 +1,7 @@
 """The batch runner: it owns ordering, chunking, threads and bad files."""
 
 import itertools
+import operator
 import os
 import threading
 from collections import deque
@@ -15,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CHUNK_ITEMS = 512
+_SMALLEST_SHARE = 16  # times less than a chunk
 _URLS_AT_ONCE = 16
 
 
@@ -97,15 +99,24 @@ def _loaded_ahead(load: Callable[[int, Any], Item], sources: Iterable[Any]) -> I
 
 
 def chunked(
-    items: Iterable[Item], weigh: Callable[[Item], int], limit: int
+    items: Iterable[Item],
+    weigh: Callable[[Item], int],
+    limit: int,
+    count: int = 0,
+    threads: int = 1,
 ) -> Iterator[list[Item]]:
-    """Consecutive items, in lists that end once they weigh `limit`."""
+    """Consecutive items, in lists that end once they weigh `limit`.
+
+    With a known `count`, the last lists shrink, so that the threads finish together.
+    """
     chunk: list[Item] = []
     weight = 0
     for item in items:
         chunk.append(item)
         weight += weigh(item)
-        if weight >= limit or len(chunk) == _CHUNK_ITEMS:
+        is_a_share = 0 < count <= threads * len(chunk) and weight * _SMALLEST_SHARE >= limit
+        if weight >= limit or len(chunk) == _CHUNK_ITEMS or is_a_share:
+            count -= len(chunk)
             yield chunk
             chunk, weight = [], 0
     if chunk:
@@ -163,9 +174,8 @@ def run(
 ) -> Iterator[Result | Error]:
     """One result or error for each source, in order, holding only a few chunks at a time.
 
-    `load` should be quick, as it runs in the caller's thread until a URL comes up.
-    `process` gets chunks of what it
-    returned, in worker threads. A source that is an error already keeps its place.
+    `load` should be quick, as it runs in the caller's thread until a URL comes up. `process` gets
+    chunks of what it returned, in worker threads. A source that is an error keeps its place.
     """
 
     def load_one(position: int, source: Any) -> Item | Error:
@@ -174,11 +184,16 @@ def run(
             return type(item)(f"{item.source} at position {position}", item.cause)
         return item
 
+    threads, count = thread_count(n_jobs), operator.length_hint(sources)
     items = _loaded_ahead(load_one, as_iterable(sources))
     chunks = chunked(
-        items, lambda item: 0 if isinstance(item, Error) else weigh(item), chunk_weight
+        items,
+        lambda item: 0 if isinstance(item, Error) else weigh(item),
+        chunk_weight,
+        count,
+        threads,
     )
-    results = _map_chunks(thread_count(n_jobs), lambda chunk: on_each_good(process, chunk), chunks)
+    results = _map_chunks(threads, lambda chunk: on_each_good(process, chunk), chunks)
     return (result for chunk in results for result in chunk)
 
 

@@ -1,5 +1,6 @@
-"""The command line. Each command imports what it needs when it runs, so that it starts quickly."""
+"""The command line. Only the command that runs is imported, so that it starts quickly."""
 
+import importlib
 import io
 import os
 import sys
@@ -8,45 +9,26 @@ from typing import Annotated
 import typer
 
 import jp2sieve
-from jp2sieve.cli import (
-    annotate,
-    classify,
-    convert,
-    demo,
-    duplicates,
-    inspect,
-    scan,
-    search,
-    survey,
-    train,
-)
 from jp2sieve.cli.output import complain
 
-app = typer.Typer(
-    help="Classify JPEG 2000 images without decoding them.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (
-    demo.demo,
-    inspect.info,
-    inspect.check,
-    convert.convert,
-    train.train,
-    classify.classify,
-    classify.evaluate,
-    scan.scan,
-    scan.tissue,
-    search.index,
-    search.similar,
-    duplicates.duplicates,
-    survey.survey,
-    annotate.annotate,
-    annotate.contours,
-):
-    app.command()(command)
+#: Each command, and the module that has it.
+_COMMANDS = {
+    "demo": "demo",
+    "info": "inspect",
+    "check": "inspect",
+    "convert": "convert",
+    "train": "train",
+    "classify": "classify",
+    "evaluate": "classify",
+    "scan": "scan",
+    "tissue": "scan",
+    "index": "search",
+    "similar": "search",
+    "duplicates": "duplicates",
+    "survey": "survey",
+    "annotate": "annotate",
+    "contours": "annotate",
+}
 
 
 def _show_version(is_asked: bool) -> None:
@@ -55,7 +37,6 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool,
@@ -70,11 +51,25 @@ def _options(
     pass
 
 
+def _app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        help="Classify JPEG 2000 images without decoding them.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(_options)
+    for name in _COMMANDS.keys() & arguments[:1] or _COMMANDS:
+        app.command()(getattr(importlib.import_module(f"{__name__}.{_COMMANDS[name]}"), name))
+    return app
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="jp2sieve")
+        _app(sys.argv[1:])(prog_name="jp2sieve")
     except BrokenPipeError:  # as in `| head`; Python would complain again when it flushes
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

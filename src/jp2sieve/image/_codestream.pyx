@@ -11,6 +11,9 @@ from jp2sieve.image.j2k cimport *
 
 #: Packet headers are held for this many samples at a time: 4 to 15 MB for each quality layer.
 SECTION_SAMPLES = 1 << 28
+
+# A smaller file is opened in less time than it takes to hand the GIL over and back.
+cdef uint64_t QUICK_BYTES = 1 << 20
 SECTION_MARGIN = 256  # rows
 
 cdef object IDENTITIES = itertools.count(1)
@@ -81,8 +84,11 @@ cdef class Codestream:
         elif content.expect is not None:
             input.expect = expect_ranges
         cdef Call call = Call()
-        with nogil:
+        if input.bytes != NULL and input.size < QUICK_BYTES:
             self.image = j2k_open(&call.context, &input, allow_truncated)
+        else:
+            with nogil:
+                self.image = j2k_open(&call.context, &input, allow_truncated)
         call.finish(self.name)
         self.info = j2k_get_info(self.image)
 
@@ -242,6 +248,43 @@ cdef class Codestream:
 cdef class BlockIndex:
     def __dealloc__(self):
         j2k_free_index(NULL, self.index)
+
+
+def block_indices(list codestreams, unsigned reduce):
+    """`Codestream.block_index` of each, with the GIL released once for them all."""
+    cdef Codestream codestream
+    cdef list results = [
+        codestream.index_at_hand(codestream.info.area, reduce) for codestream in codestreams
+    ]
+    cdef list unread = [i for i, result in enumerate(results) if result is None]
+    cdef size_t count = len(unread), done = 0
+    cdef j2k_image** images = <j2k_image**>allocate(2 * count + 1, sizeof(void*))
+    cdef j2k_index** indices = <j2k_index**>(images + count)
+    cdef j2k_selection selection
+    cdef BlockIndex index
+    cdef Call call
+    try:
+        call = Call()
+        for place, i in enumerate(unread):
+            images[place] = (<Codestream>codestreams[i]).image
+        with nogil:
+            while done < count and call.context.status == J2K_OK:
+                selection = j2k_select_all(images[done])
+                selection.reduce = reduce
+                indices[done] = j2k_read_index(&call.context, images[done], &selection)
+                done += 1
+        if done:
+            call.finish((<Codestream>codestreams[unread[done - 1]]).name)
+        for place, i in enumerate(unread):
+            codestream, index = codestreams[i], BlockIndex()
+            index.index, indices[place] = indices[place], NULL
+            index.reduce, index.region = reduce, codestream.info.area
+            results[i] = codestream.widest_index = index
+        return results
+    finally:
+        for done in range(count):
+            j2k_free_index(NULL, indices[done])
+        PyMem_Free(images)
 
 
 def decode_samples(list requests):

@@ -3,9 +3,11 @@
 from libc.stdint cimport int64_t
 
 from jp2sieve.image._call cimport Call
-from jp2sieve.image.j2k cimport j2k_may_continue
+from jp2sieve.image.j2k cimport J2K_OK, j2k_may_continue
 
 import numpy as np
+
+from jp2sieve.image._codestream import block_indices
 
 EVERY_PLANE, HEADERS_ONLY, UNREAD = IV_EVERY_PLANE, IV_HEADERS, IV_UNREAD
 
@@ -89,13 +91,20 @@ cdef class VolumeList:
         self.items = <const iv_volume**>&self.addresses[0]
 
 
-cdef Tables lay_out(Call call, Codestream codestream, Tables parent, depth):
-    """Tables at the union of `depth` and the parent's; the parent itself if that adds nothing."""
+cdef struct Layout:
+    const j2k_index* index
+    const iv_volume* lender
+    const int32_t* depths
+    iv_volume** volume
+    uint64_t* nbytes
+
+
+cdef bint add_depths(list depths, Codestream codestream, Tables parent, depth) except -1:
+    """Append those of the union of `depth` and the parent's. False if that adds nothing to it."""
     cdef const j2k_component* component
     cdef unsigned c
     cdef int r, known, plane
     cdef bint is_deeper = False
-    cdef list planes = []
     cdef const iv_volume* lender = NULL if parent is None else parent.volume
     for c in range(codestream.info.component_count):
         component = &codestream.info.components[c]
@@ -103,26 +112,62 @@ cdef Tables lay_out(Call call, Codestream codestream, Tables parent, depth):
             known = lender.components[c].resolutions[r].depth if lender else IV_UNREAD
             plane = lowest_plane(depth, component, r)
             is_deeper |= plane < known
-            planes.append(min(plane, known))
-    if not is_deeper:
-        return parent
+            depths.append(min(plane, known))
+    return is_deeper
 
-    cdef const int32_t[::1] depths = np.array(planes, np.int32)
-    cdef uint64_t memory_before = call.context.memory_left
-    cdef Tables tables = Tables()
-    tables.codestream = codestream
-    tables.index = codestream.block_index(depth.reduce)
-    if parent is not None and parent.index.reduce < tables.index.reduce:
-        tables.index = parent.index
+
+cdef bint borrows(const iv_volume* volume) noexcept:
+    for c in volume.components[:volume.component_count]:
+        for r in c.resolutions[:c.coded.levels + 1]:
+            if r.borrowed:
+                return True
+    return False
+
+
+cdef list lay_out(Call call, list codestreams, list parents, depth):
+    """Tables at the union of `depth` and each parent's; the parent itself if that adds nothing.
+
+    The GIL is released once for them all: for a small image, handing it over costs more than this.
+    """
+    cdef list results = list(parents), fresh = [], depths = [], first_depths = []
+    cdef Tables tables
+    for i, codestream in enumerate(codestreams):
+        first = len(depths)
+        if add_depths(depths, codestream, parents[i], depth):
+            results[i] = tables = Tables()
+            tables.codestream, tables.parent = codestream, parents[i]
+            fresh.append(tables)
+            first_depths.append(first)
+    if not fresh:
+        return results
+
+    indices = block_indices([tables.codestream for tables in fresh], depth.reduce)
+    cdef const int32_t[::1] planes = np.array(depths, np.int32)
+    cdef bytearray space = bytearray(len(fresh) * sizeof(Layout))
+    cdef Layout* layouts = <Layout*><char*>space
+    cdef Layout* layout
+    cdef size_t count = len(fresh), done = 0, t
+    cdef uint64_t memory_before
+    for t in range(count):
+        tables, layout = fresh[t], &layouts[t]
+        tables.index = indices[t]
+        if tables.parent is not None:
+            layout.lender = tables.parent.volume
+            if tables.parent.index.reduce < tables.index.reduce:
+                tables.index = tables.parent.index
+        layout.index, layout.depths = tables.index.index, &planes[<size_t>first_depths[t]]
+        layout.volume, layout.nbytes = &tables.volume, &tables.nbytes
     with nogil:
-        tables.volume = iv_new(&call.context, tables.index.index, &depths[0], lender)
-    call.finish(codestream.name)
-    tables.nbytes = memory_before - call.context.memory_left
-    for c in range(codestream.info.component_count):
-        for r in range(codestream.info.components[c].levels + 1):
-            if tables.volume.components[c].resolutions[r].borrowed:
-                tables.parent = parent
-    return tables
+        while done < count and call.context.status == J2K_OK:
+            layout, memory_before = &layouts[done], call.context.memory_left
+            layout.volume[0] = iv_new(&call.context, layout.index, layout.depths, layout.lender)
+            layout.nbytes[0] = memory_before - call.context.memory_left
+            done += 1
+    call.finish((<Tables>fresh[done - 1]).codestream.name)
+    for tables in fresh:
+        if not borrows(tables.volume):
+            tables.parent = None
+    return results
 
 
 def deepen(list codestreams, list parents, depth):
@@ -131,7 +176,7 @@ def deepen(list codestreams, list parents, depth):
     A failure while decoding names the first image, so callers retry a failed batch one by one.
     """
     cdef Call call = Call()
-    cdef list results = [lay_out(call, c, p, depth) for c, p in zip(codestreams, parents)]
+    cdef list results = lay_out(call, codestreams, parents, depth)
     cdef list fresh = [new for new, old in zip(results, parents) if new is not old]
     cdef Tables tables
     if not fresh or (depth.planes == 0 and not depth.full_ll):
@@ -150,6 +195,7 @@ def deepen(list codestreams, list parents, depth):
 def decode_without_tables(list codestreams, depth):
     """For benchmarks: decode what `deepen` would, and keep nothing."""
     cdef Call call = Call()
-    cdef VolumeList volumes = VolumeList([lay_out(call, c, None, depth) for c in codestreams])
+    cdef list parents = [None] * len(codestreams)
+    cdef VolumeList volumes = VolumeList(lay_out(call, codestreams, parents, depth))
     iv_decode_only(&call.context, <iv_volume**>volumes.items, len(codestreams))
     call.finish("the batch")
