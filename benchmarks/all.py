@@ -7,6 +7,7 @@ from pathlib import Path
 from common import parser
 
 SCRIPTS = [
+    "everywhere",
     "figure5",
     "block_shapes",
     "training_cost",
@@ -15,6 +16,8 @@ SCRIPTS = [
     "other_encodings",
     "high_throughput",
     "rare_class",
+    "annotation",
+    "annotation_speed",
     "accuracy",
 ]
 WITH_DINO = ["rare_class", "accuracy"]

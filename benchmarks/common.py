@@ -1,6 +1,8 @@
 """What the benchmarks share: arguments, timing, tables and plots."""
 
 import argparse
+import ctypes
+import re
 import time
 from pathlib import Path
 
@@ -38,6 +40,19 @@ def side_by_side(jobs, rounds=3):
             job()
             best[name] = min(best[name], time.perf_counter() - start)
     return best
+
+
+def _megabytes(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def peak_megabytes(job):
+    """How far the job raises resident memory. For Linux with glibc."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _megabytes("VmRSS")
+    job()
+    return max(_megabytes("VmHWM") - before, 0)
 
 
 def print_table(header, rows):
