@@ -1,5 +1,6 @@
 """The commands that `everywhere.py` times, each as a process with one thread."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -10,6 +11,8 @@ from pathlib import Path
 import calls
 import inputs
 from common import print_table
+
+import jp2sieve as js
 
 # A child's peak memory starts from its parent's, so a small process stands between.
 _STOPWATCH = """
@@ -68,6 +71,7 @@ def _compare(rows, rounds):
 
 
 def start(options):
+    compileall.compile_dir(Path(js.__file__).parent, quiet=1)  # as installing it would
     root = options.data.resolve()
     photographs, model = inputs.thousand_photographs(root), calls.model_path(root, "Cascade")
     folder, sklearn = photographs[0].parent, ("`import sklearn`", python("import sklearn"))
@@ -122,4 +126,6 @@ def commands(options):
             )
             for name, (files, *arguments) in jobs.items()
         ]
+        drawing = jp2sieve("contours", examples[0], "-o", "contours.png")
+        rows.append(("contours, a photograph", drawing, "decoding", python(_DECODE, examples[0])))
         _compare(rows, options.rounds)

@@ -56,6 +56,7 @@ class Colour:
     is_direct: bool  # and none is subsampled
     wraps: bool = False  # the container says that the samples have the other signedness
     white: int = 0  # of inverted grey
+    table: NDArray[Any] | None = None  # a pixel for each sample, if that is all there is to do
 
     @staticmethod
     def strips(pixels: NDArray[Any]) -> Iterator[slice]:
@@ -133,6 +134,13 @@ def _space(stated: str | None, channels: int, sampling: tuple[tuple[int, int], .
     return stated
 
 
+def _table_of(channels: list[Channel]) -> NDArray[Any] | None:
+    columns = [channel.lookup for channel in channels if channel.lookup is not None]
+    if len(columns) < len(channels):
+        return None
+    return np.stack(columns, axis=1).astype(dtype_for(*channels))
+
+
 def read_colour(codestream: Codestream) -> Colour:
     declared = codestream.content.declared
     is_transformed = declared.space == "YCC" and codestream.coding()["colour_transform"]
@@ -168,4 +176,5 @@ def _colour_from(
         is_as_coded and set(sampling) == {(1, 1)},
         wraps,
         (1 << min(channels[0].depth, declared.bits or 32)) - 1,
+        _table_of(channels) if sampling == ((1, 1),) else None,
     )

@@ -77,6 +77,12 @@ class Image:
     def _colour(self) -> Colour:
         return read_colour(self._codestream)
 
+    def _most_halvings(self) -> int:
+        """`info.levels`, without the rest of `info`, which takes as long as a thumbnail."""
+        if type(self) is Image:
+            return min(component[4] for component in self._codestream.components())
+        return self.info.levels
+
     def pixels(
         self, reduce: int = 0, region: Sequence[int] | None = None, n_jobs: int | None = 1
     ) -> NDArray[Any]:
@@ -94,8 +100,7 @@ class Image:
         n_jobs : int, default=1
             Threads that share the work; -1 is every core.
         """
-        if reduce != 0 or type(reduce) is not int:  # `info` is slow beside decoding a small tile
-            reduce = whole_number("reduce", reduce, 0, self.info.levels)
+        reduce = whole_number("reduce", reduce, 0, self._most_halvings())
         return with_workers(n_jobs, render, [self._pixel_job(reduce, region)])[0].pixels
 
     def component(self, index: int, reduce: int = 0) -> NDArray[Any]:

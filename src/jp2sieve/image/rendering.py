@@ -128,6 +128,10 @@ def _covering(first: int, count: int, step: int, origin: int, size: int) -> NDAr
 
 def _assemble(job: Rendering, request: SampleRequest, pixels: NDArray[Any]) -> None:
     """Fill the pixels from components that need a palette, another order or more samples."""
+    if job.colour.table is not None:
+        for strip in job.colour.strips(pixels):
+            job.colour.table.take(request.arrays[0][strip], 0, pixels[strip], "clip")
+        return
     top, left = (-(-edge >> job.reduce) for edge in job.window[:2])
     for place, channel in enumerate(job.colour.channels):
         out, samples = pixels[..., place], request.arrays[channel.component]
