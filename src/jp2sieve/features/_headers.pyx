@@ -88,25 +88,31 @@ def share_out(
         return
     cdef BlockIndex index = codestream.index_around((y0, x0, y1, x1), 0)
     cdef const j2k_block* block
-    cdef const j2k_band* band
-    cdef int64_t y, x, height, width, down, across, tallest = 0, covered
-    cdef Py_ssize_t count = windows.shape[0], b, w, low, high, channel
+    cdef const j2k_band* band = NULL
+    cdef int64_t y, x, height, width, down = 1, across = 1, tallest = 0, covered
+    cdef Py_ssize_t count = windows.shape[0], b, w, low, high, channel = 0
+    cdef j2k_rect near = j2k_rect(0, 0, 0, 0)  # the region in the band
     cdef double share
     with nogil:
         for w in range(count):
             tallest = max(tallest, windows[w, 2] - windows[w, 0])
         for b in range(<Py_ssize_t>index.index.blocks.count):
             block = &index.index.blocks.items[b]
-            band = &index.index.bands.items[block.band]
-            channel = first_channel + band.component
-            if not band.orientation or band.level > bytes.shape[2] or channel >= bytes.shape[1]:
+            if b == 0 or block.band != (block - 1).band:
+                band = &index.index.bands.items[block.band]
+                channel = first_channel + band.component
+                down = <int64_t>codestream.info.components[band.component].dy << band.level
+                across = <int64_t>codestream.info.components[band.component].dx << band.level
+                near.x0, near.x1 = x0 // across, (x1 - 1) // across + 1
+                near.y0, near.y1 = y0 // down, (y1 - 1) // down + 1
+                if not band.orientation or band.level > bytes.shape[2] or channel >= bytes.shape[1]:
+                    near.x1 = 0
+            if block.x0 >= near.x1 or block.x0 + block.width <= near.x0:
                 continue
-            down = <int64_t>codestream.info.components[band.component].dy << band.level
-            across = <int64_t>codestream.info.components[band.component].dx << band.level
+            if block.y0 >= near.y1 or block.y0 + block.height <= near.y0:
+                continue
             y, height = block.y0 * down, block.height * down
             x, width = block.x0 * across, block.width * across
-            if not common(y, y + height, y0, y1) or not common(x, x + width, x0, x1):
-                continue
             y, x, low, high = y + top, x + left, 0, count
             while low < high:
                 w = (low + high) // 2

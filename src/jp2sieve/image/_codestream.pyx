@@ -9,8 +9,8 @@ from libc.string cimport memcpy
 from jp2sieve.image._call cimport Call
 from jp2sieve.image.j2k cimport *
 
-#: Packet headers are held for this many samples at a time: 4 to 15 MB for each quality layer.
-SECTION_SAMPLES = 1 << 28
+#: Packet headers are held for this many samples at a time: 6 to 22 MB for each quality layer.
+SECTION_SAMPLES = 3 << 27
 
 # A smaller file is opened in less time than it takes to hand the GIL over and back.
 cdef uint64_t QUICK_BYTES = 1 << 20
@@ -228,7 +228,7 @@ cdef class Codestream:
         if self.samples <= SECTION_SAMPLES:
             blocks = self.block_index(reduce)
         else:
-            spare = 1 - SECTION_SAMPLES / 4.0 / <double>self.samples
+            spare = 1 - SECTION_SAMPLES / 12.0 / <double>self.samples
             margin = min(int(spare * (area.y1 - area.y0)), area.y1 - area.y0 - 1) // 2
             area.y0, area.y1 = area.y0 + margin, area.y1 - margin
             blocks = self.read_index(area, reduce)
