@@ -1,4 +1,4 @@
-"""The examples in the README and the guide run."""
+"""The examples in the README and the docs run."""
 
 import re
 import shlex
