@@ -16,6 +16,8 @@ SCRIPTS = [
     "other_encodings",
     "high_throughput",
     "rare_class",
+    "scan",
+    "scan_agreement",
     "annotation",
     "annotation_speed",
     "accuracy",

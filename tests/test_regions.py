@@ -54,7 +54,10 @@ def test_masks_in_every_form(tmp_path):
 def test_a_mask_is_read_at_full_size():
     """At any reduction, stripes of 0 and 2 are a field of 1."""
     mask = np.zeros(PIXELS.shape, np.uint8)
-    mask[64:, ::2], mask[:64, 64:] = 2, 2
+    mask[64:, ::2] = 2
+    with pytest.raises(js.Error, match="no area of 2"):
+        js.regions(SCENE, mask, 64)
+    mask[:64, 64:] = 2
     assert listed(js.regions(SCENE, js.encode(mask), 64)) == [
         (0, left, 2 * (left > 0)) for left in range(0, 448, 64)
     ]

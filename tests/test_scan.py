@@ -124,6 +124,14 @@ def test_no_data_and_transparency_give_nan_and_the_exact_share():
     assert (js.scan(cascade(), filled).valid == 1).all()
 
 
+def test_zeros_that_training_never_saw_are_no_data():
+    model = js.WaveletClassifier(js.FULL).fit([a * np.uint16(9) + 1 for a in ARRAYS], KINDS)
+    deep = PIXELS[:64] * np.uint16(9) + 1
+    deep[:, :96] = 0
+    assert js.scan(model, js.encode(deep)).valid[0, :3].tolist() == [0, 0.5, 1]
+    assert (js.scan(model, js.encode(deep), nodata=None).valid == 1).all()
+
+
 def test_every_form_of_area_mask(tmp_path):
     area = np.zeros(PIXELS.shape, np.uint8)
     area[64:208, 32:192] = 1
@@ -131,7 +139,14 @@ def test_every_form_of_area_mask(tmp_path):
     ring = [[32, 64], [192, 64], [192, 208], [32, 208], [32, 64]]
     shares = area.reshape(6, 64, 7, 64).mean(axis=(1, 3))
     polygon = {"type": "Polygon", "coordinates": [ring]}
-    for mask in (area, area[::16, ::16] > 0, js.encode(area), tmp_path / "a.csv", polygon):
+    for mask in (
+        area,
+        area[::16, ::16] > 0,
+        area * 1.0,
+        js.encode(area),
+        tmp_path / "a.csv",
+        polygon,
+    ):
         found = js.scan(cascade(), SCENE, mask=mask)
         assert_allclose(found.valid, shares)
         assert_array_equal(found.stage >= 0, shares >= 0.5)

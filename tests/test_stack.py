@@ -41,6 +41,8 @@ def test_bands_are_aligned_in_any_region():
     assert_array_equal(whole[2][..., 1], js.open(FILES["B03"]).pixels(2))
     assert_array_equal(whole[2][..., 4], js.open(FILES["B11"]).pixels(1))
     assert_array_equal(whole[2][..., 0], due[::4, ::4, 0])
+    with pytest.raises(js.UnsupportedError, match="volume of a Stack"):
+        js.IntegralVolume(scene)
 
 
 @pytest.mark.parametrize(

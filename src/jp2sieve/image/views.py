@@ -34,12 +34,12 @@ class View(Image):
     """An image without a codestream of its own."""
 
     def component(self, index: int, reduce: int = 0) -> NDArray[Any]:
-        raise self._has_no("components as coded")
+        raise self.has_no("components as coded")
 
     def coefficients(self, component: int = 0, reduce: int = 0) -> NoReturn:
-        raise self._has_no("wavelet coefficients")
+        raise self.has_no("wavelet coefficients")
 
-    def _has_no(self, what: str) -> UnsupportedError:
+    def has_no(self, what: str) -> UnsupportedError:
         return UnsupportedError(self.name, f"not supported: {what} of a {type(self).__name__}")
 
 

@@ -32,7 +32,7 @@ def _values(pixels: NDArray[Any]) -> NDArray[Any]:
     if (red == green).all() and (green == blue).all():
         return np.asarray(red)
     packed = red.astype(np.int64) << 16 | green.astype(np.int64) << 8 | blue
-    return np.where((red == green) & (green == blue), red, packed | _COLOURED)
+    return np.asarray(np.where((red == green) & (green == blue), red, packed | _COLOURED))
 
 
 def value_of(key: Any) -> int:
@@ -69,6 +69,8 @@ def _indices_of_png(content: Content) -> NDArray[np.uint8]:
 def _read(source: Source) -> tuple[str, Image | NDArray[Any], bool]:
     """(its name, the image or its values, whether those are exact)."""
     if isinstance(source, np.ndarray):
+        if source.dtype.kind == "f" and np.isfinite(source).all() and not (source % 1).any():
+            source = source.astype(np.int64)
         if source.ndim not in (2, 3) or not source.size or source.dtype.kind not in "biu":
             raise ValueError(
                 f"a mask holds whole numbers or booleans, not {source.shape} {source.dtype}"

@@ -228,6 +228,8 @@ def regions(
         for label, parts in _labelled(*job, purity, nodata).items():
             found[label] += [part for part in parts if len(part[1])]
     height, width = grid.window
+    if sum(map(bool, found.values())) < 2:  # a mask's specks may be lost, but not all its contrast
+        expected = set(found)
     lacking = sorted(repr(label) for label in expected if not found[label])
     if lacking or not any(found.values()):
         what = f"of {lacking[0]}" if lacking else "of one class"

@@ -87,7 +87,7 @@ def scan(
         any size; GeoJSON; a CSV file of boxes; or what passed in another `Map`.
     nodata : int, "auto" or None, default="auto"
         The value that marks a missing sample. "auto" is a stack's own, or else 0 in a
-        georeferenced image and in measurements whose training images never had it. Missing tiles
+        georeferenced image and in deep samples if the training images never had it. Missing tiles
         and transparent pixels always count as missing.
     min_valid : float, default=0.9
         A window with a smaller share of data gets NaN.

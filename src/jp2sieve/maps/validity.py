@@ -54,10 +54,10 @@ def _stored(image: Image, boxes: Boxes) -> NDArray[np.float64]:
 
 
 def _usual_nodata(image: Image, convention: Convention | None) -> int | None:
-    """Zero, on a map or in measurements where the training images never had it."""
+    """Zero, on a map or in deep samples where the training images never had it."""
     if image.nodata is not None or image._colour.channels[0].signed:
         return image.nodata
-    is_unheard_of = convention is not None and not (convention.has_zeros or convention.is_picture)
+    is_unheard_of = convention is not None and not convention.has_zeros and bits_of(image) > 8
     return 0 if is_unheard_of or placement_of(image._codestream.content) else None
 
 

@@ -12,6 +12,7 @@ from jp2sieve.image.depth import FULL, HEADERS, Depth, whole_number
 from jp2sieve.image.image import Image
 from jp2sieve.image.opening import open
 from jp2sieve.image.slide import Slide
+from jp2sieve.image.views import View
 from jp2sieve.sources.reading import ByteSource
 from jp2sieve.volume._tables import EVERY_PLANE, HEADERS_ONLY, UNREAD, Tables, deepen
 
@@ -115,7 +116,7 @@ def refine_together(batch: Sequence[IntegralVolume], depth: Depth) -> Sequence[I
         raise TypeError(f"depth must be a jp2sieve.Depth, not {depth!r}")
     waiting = list(batch)
     for volume in waiting:
-        if isinstance(volume.image, Slide):
+        if isinstance(volume.image, Slide | View):
             raise volume.image.has_no("the integral volume")
     while waiting:
         parents = [getattr(volume, "_tables", None) for volume in waiting]
