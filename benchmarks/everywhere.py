@@ -11,6 +11,7 @@ import commands
 import decoders
 import imagecodecs
 import inputs
+import peers
 from common import decode_with_openjpeg, drain, parser, peak_megabytes, print_table, side_by_side
 from threadpoolctl import threadpool_limits
 
@@ -76,6 +77,12 @@ def corpus(options):
     print_means(ratios)
 
 
+def _against_pillow(path, reduce):
+    jobs = [lambda: peers.decode(path.read_bytes(), reduce), partial(pixels, [path], reduce)]
+    peer, ours = side_by_side(dict(enumerate(jobs)), rounds=8).values()
+    return peer / ours
+
+
 def reductions(options):
     """Files of over 100 kB, from their paths, at each `reduce` that OpenJPEG manages."""
     files = [each.paths[0] for each in inputs.made_up(options.data).values()]
@@ -86,13 +93,21 @@ def reductions(options):
             jobs = [partial(decoders.openjpeg, path, reduce), partial(pixels, [path], reduce)]
             with contextlib.suppress(decoders.RefusedError):
                 peer, ours = side_by_side(dict(enumerate(jobs)), options.rounds + reduce).values()
-                found.setdefault(reduce, {})[f"{path.parent.name}/{path.name}"] = peer / ours
+                found.setdefault(reduce, {})[path] = peer / ours
     rows = []
     for reduce, ratios in found.items():
-        worst = ", ".join(f"{ratios[n]:.2f}x ({n})" for n in sorted(ratios, key=ratios.get)[:3])
-        slower = sum(ratio < 1 for ratio in ratios.values())
-        rows.append([reduce, len(ratios), times(geometric_mean(ratios.values())), slower, worst])
-    print_table(["`reduce`", "files", "geometric mean", "slower", "worst"], rows)
+        worst, slower = min(ratios, key=ratios.get), [path for path in ratios if ratios[path] < 1]
+        mean = times(geometric_mean(ratios.values()))
+        pillow = min((_against_pillow(path, reduce) for path in slower), default=None)
+        cells = [
+            f"{ratios[worst]:.2f}x",
+            worst.name,
+            len(slower),
+            f"{pillow:.2f}x" if slower else "",
+        ]
+        rows.append([reduce, len(ratios), mean, *cells])
+    header = ["`reduce`", "files", "geometric mean", "worst", "which is", "slower"]
+    print_table([*header, "their worst against Pillow"], rows)
 
 
 def threads(options):
