@@ -18,11 +18,15 @@ SCRIPTS = [
     "rare_class",
     "scan",
     "scan_agreement",
+    "retrieval",
+    "indexing",
+    "million",
+    "archive",
     "annotation",
     "annotation_speed",
     "accuracy",
 ]
-WITH_DINO = ["rare_class", "accuracy"]
+WITH_DINO = ["rare_class", "retrieval", "accuracy"]
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
