@@ -26,7 +26,7 @@ Block = tuple[Vectors, Numbers]
 
 _PART = "shortlister"
 _QUERIES_AT_ONCE = 256
-_SHORTLIST, _CELLS = 48, 12
+_SHORTLIST, _CELLS = 400, 32
 _UNLISTED = 4096  # images that may be searched exactly beside the shortlister's
 _OUTGROWN = 4  # times the size that the shortlister was trained for
 _REPULSION = 2  # the power of the ratio between the distances to the two kinds of example
