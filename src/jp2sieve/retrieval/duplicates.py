@@ -30,6 +30,7 @@ _LEAST_CORRELATION = 0.45
 _MOST_MISSES = 3  # of an image's candidates; pages of one form all have similar fingerprints
 _ROWS, _TABLE = 1024, 1 << 23  # at once
 _CELLS = 48
+_LARGER = 3  # than a large index, as all pairs at once make a quick matrix product
 _KEPT_PICTURES = 256
 
 
@@ -44,7 +45,7 @@ Pair = tuple[int, int]
 def _close_pairs(descriptors: Descriptors) -> Iterator[tuple[NDArray[Any], ...]]:
     """Blocks of (images, others, correlations), with every pair that correlates enough."""
     count = len(descriptors)
-    if count <= neighbours.LARGE or not neighbours.has_faiss():
+    if count <= _LARGER * neighbours.LARGE or not neighbours.has_faiss():
         vectors = unit_fingerprints(descriptors)
         step = _TABLE // count + 1
         for start in range(0, count, step):
