@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import jp2sieve as js
-from jp2sieve.cli import app
+from jp2sieve import cli
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "src" / "jp2sieve"
@@ -34,8 +34,7 @@ def test_every_public_name_and_command_is_documented():
     names = set(re.findall(r"`(\w+)", read(ROOT / "docs/reference.md")))
     assert set(js.__all__) <= names
     assert all(getattr(js, name).__doc__ for name in js.__all__)
-    commands = {command.callback.__name__ for command in app.registered_commands}
-    assert commands <= set(re.findall(r"`(\w+)", read(ROOT / "docs/commands.md")))
+    assert set(cli._COMMANDS) <= set(re.findall(r"`(\w+)", read(ROOT / "docs/commands.md")))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

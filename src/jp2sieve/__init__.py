@@ -1,4 +1,4 @@
-"""Classify JPEG 2000 images without decoding them."""
+"""Classify, search and map JPEG 2000 images without decoding them."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

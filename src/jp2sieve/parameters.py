@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from jp2sieve.image.depth import Depth
-
 
 def share(name: str, value: Any) -> float:
     """`value`, if it is a number from 0 to 1."""
@@ -20,12 +18,6 @@ def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return str(value)
-
-
-def checked_depth(value: Any) -> Depth:
-    if not isinstance(value, Depth):
-        raise TypeError(f"depth must be a jp2sieve.Depth, not {value!r}")
-    return value
 
 
 def generator(random_state: Any) -> np.random.Generator:

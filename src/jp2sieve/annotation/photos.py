@@ -16,6 +16,7 @@ from jp2sieve.errors import EncodingError, Error, UnsupportedError
 from jp2sieve.estimator import as_sources
 from jp2sieve.features.samples import Scale, measured_scale
 from jp2sieve.image.batches import over_sources
+from jp2sieve.image.glance import halvings_within
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source, load, weigh
 from jp2sieve.image.rendering import Stop, render
@@ -72,9 +73,8 @@ class _Decoded(NamedTuple):
 
 def _reduction(image: Image, side: int) -> int:
     """The most halvings that leave `side` pixels along the longer side, and one along the other."""
-    info = image.info
-    longer, shorter = sorted((info.height, info.width), reverse=True)
-    return max(min((longer // side).bit_length() - 1, shorter.bit_length() - 1, info.levels), 0)
+    shorter, longer = sorted((image.info.height, image.info.width))
+    return halvings_within(image, min(longer // side, shorter))
 
 
 def _weigh(item: Image | Picture, side: int) -> int:
@@ -185,7 +185,7 @@ class Framing:
     def _stop(self, image: Image) -> Stop | None:
         """A large file's coarse levels hold many planes below what shrinking it will leave."""
         reduce, bits = _reduction(image, self.side), image._colour.channels[0].depth
-        if reduce < 2 or bits < 8 or image.info.has_palette:
+        if reduce < 2:
             return None
         is_averaged = max(image.info.height, image.info.width) >> reduce >= 1.5 * self.side
         extra_planes = round(math.log2(self.scale.grey_level)) if self.scale else bits - 8

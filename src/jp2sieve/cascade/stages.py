@@ -20,8 +20,7 @@ from jp2sieve.features.intake import Input, Intake
 from jp2sieve.features.model import OutOfFold, Scored, WaveletModel
 from jp2sieve.features.selection import Selection
 from jp2sieve.features.training_set import TrainingSet
-from jp2sieve.image.depth import HEADERS, Depth, whole_number
-from jp2sieve.parameters import checked_depth
+from jp2sieve.image.depth import HEADERS, Depth, checked_depth, whole_number
 from jp2sieve.runtime import require_memory
 from jp2sieve.state import Foreign
 

@@ -19,7 +19,7 @@ _COMMANDS = {
     "convert": "convert",
     "train": "train",
     "classify": "classify",
-    "evaluate": "classify",
+    "evaluate": "evaluate",
     "scan": "scan",
     "tissue": "scan",
     "index": "search",
@@ -53,7 +53,7 @@ def _options(
 
 def _app(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(
-        help="Classify JPEG 2000 images without decoding them.",
+        help="Classify, search and map JPEG 2000 images without decoding them.",
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,

@@ -11,7 +11,8 @@ import typer
 
 import jp2sieve as js
 from jp2sieve import runner
-from jp2sieve.cli.classify import finish_report, new_tally, print_scores, score
+from jp2sieve.cli.classify import finish_report, new_tally
+from jp2sieve.cli.evaluate import print_scores, score
 from jp2sieve.cli.options import Method, MethodOption
 from jp2sieve.cli.output import Failures, check_target, printable
 from jp2sieve.cli.train import Recipe, against_the_rest

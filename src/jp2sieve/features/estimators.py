@@ -17,10 +17,9 @@ from jp2sieve.features.model import WaveletModel
 from jp2sieve.features.selection import Selection, usual_depth
 from jp2sieve.features.training_set import TrainingSet
 from jp2sieve.features.windows import Verdicts, WindowJudge, Windows
-from jp2sieve.image.depth import Depth
+from jp2sieve.image.depth import Depth, checked_depth
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source, load
-from jp2sieve.parameters import checked_depth
 from jp2sieve.training import training_images
 from jp2sieve.volume.integral import as_windows
 

@@ -23,8 +23,7 @@ from jp2sieve.features.intake import Input, Intake
 from jp2sieve.features.selection import Selection, Settings
 from jp2sieve.features.training_set import COVERED_RATE, N_FOLDS, TrainingSet
 from jp2sieve.features.windows import Windows
-from jp2sieve.image.depth import Depth
-from jp2sieve.parameters import checked_depth
+from jp2sieve.image.depth import Depth, checked_depth
 
 _CENTRES, _CENTRE_VALUES = 3000, 4_000_000  # the second bounds the time of a prediction
 # Encoding is slow, so a few copies first show whether compression matters to the head at all.

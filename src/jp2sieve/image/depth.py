@@ -45,3 +45,9 @@ class Depth:
 
 HEADERS = Depth(planes=0)
 FULL = Depth(planes=None)
+
+
+def checked_depth(value: object) -> Depth:
+    if not isinstance(value, Depth):
+        raise TypeError(f"depth must be a jp2sieve.Depth, not {value!r}")
+    return value

@@ -16,15 +16,19 @@ Glance: TypeAlias = NDArray[np.uint8]
 Region: TypeAlias = Sequence[int] | None
 
 
+def halvings_within(image: Image, times: int) -> int:
+    """The greatest `reduce` that shrinks the picture at most this many times, and keeps it true."""
+    if image.info.has_palette or image._colour.channels[0].depth < 8:
+        return 0  # averages of indices, or of a few levels, round to another picture
+    return min(max(times.bit_length() - 1, 0), image.info.levels)
+
+
 def _reduction(image: Image, side: int, region: Region) -> int:
     top, left, bottom, right = image._on_grid(region)
     height, width = bottom - top, right - left
     if not height or not width:
         raise ValueError(f"the region {region} is empty")
-    if image.info.has_palette or image._colour.channels[0].depth < 8:
-        return 0  # averages of indices, or of a few levels, round to another picture
-    times = min(math.isqrt(height * width) // side, height, width)
-    return min(max(times.bit_length() - 1, 0), image.info.levels)
+    return halvings_within(image, min(math.isqrt(height * width) // side, height, width))
 
 
 def cropped(pixels: NDArray[Any], region: Region) -> NDArray[Any]:
@@ -66,7 +70,7 @@ def glances(
 ) -> list[Glance]:
     """Each item at its smallest resolution that has the area of a square of `side`, or its largest.
 
-    Other formats come at full size. More than four bands are averaged into three.
+    Other formats come larger. More than four bands are averaged into three.
     """
     jobs = list(zip(items, regions or [None] * len(items), strict=True))
     rendered = iter(
@@ -83,7 +87,7 @@ def glances(
         if isinstance(item, Image):
             pixels, bits = np.atleast_3d(next(rendered).pixels), item._colour.channels[0].depth
         else:
-            pixels = cropped(item.pixels(), region)
+            pixels = item.pixels(8 * side) if region is None else cropped(item.pixels(), region)
             bits = 8 * pixels.itemsize
         results.append(_in_8_bits(_grey_or_rgb(pixels), bits))
     return results

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from jp2sieve import runner
 from jp2sieve.errors import Error
 from jp2sieve.estimator import ImageClassifier, Verdict, as_sources, encode_labels
-from jp2sieve.image.depth import FULL, Depth, whole_number
+from jp2sieve.image.depth import FULL, Depth, checked_depth, whole_number
 from jp2sieve.image.encodings import Encodings
 from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source
-from jp2sieve.parameters import checked_depth, generator, share
+from jp2sieve.parameters import generator, share
 from jp2sieve.state import require, stored_array
 from jp2sieve.training import training_images
 from jp2sieve.trees.forest import Forest, Growth

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jp2sieve import runner
-from jp2sieve.image.depth import FULL, HEADERS, Depth, whole_number
+from jp2sieve.image.depth import FULL, HEADERS, Depth, checked_depth, whole_number
 from jp2sieve.image.image import Image
 from jp2sieve.image.opening import open
 from jp2sieve.image.slide import Slide
@@ -112,8 +112,7 @@ def unread_volume(image: Image) -> IntegralVolume:
 
 def refine_together(batch: Sequence[IntegralVolume], depth: Depth) -> Sequence[IntegralVolume]:
     """Refine all the volumes, with the decoder's lanes filled across them."""
-    if not isinstance(depth, Depth):
-        raise TypeError(f"depth must be a jp2sieve.Depth, not {depth!r}")
+    checked_depth(depth)
     waiting = list(batch)
     for volume in waiting:
         if isinstance(volume.image, Slide | View):
