@@ -74,10 +74,12 @@ def serving(folder):
 def bucket_of(folder):
     """The folder's files under s3://bucket. Gives a list with the size of each answer to a GET."""
     import fsspec
-    from moto.server import DomainDispatcherApplication, create_backend_app
+    import pytest
+
+    moto = pytest.importorskip("moto.server")
     from werkzeug.serving import make_server
 
-    application, sent = DomainDispatcherApplication(create_backend_app), []
+    application, sent = moto.DomainDispatcherApplication(moto.create_backend_app), []
 
     def counting(environ, start_response):
         body = b"".join(application(environ, start_response))
