@@ -12,6 +12,7 @@ from common import drain, parser, print_table, side_by_side
 from threadpoolctl import threadpool_limits
 
 import jp2sieve as js
+from jp2sieve.image.encoder import openjph_resolutions
 
 N_FOLDS = 4
 
@@ -98,7 +99,7 @@ def main():
     options = arguments.parse_args()
     data = datasets.uiuc(options.data)
     classic = data.encoded()
-    files = copies(classic, reversible=True, resolutions=data.resolutions - 1)  # it counts levels
+    files = copies(classic, reversible=True, resolutions=openjph_resolutions(data.resolutions - 1))
     if options.only != "errors":
         speed(data, files, options)
     if options.only != "speed":

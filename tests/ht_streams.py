@@ -8,6 +8,8 @@ import imagecodecs
 import numpy as np
 import streams
 
+from jp2sieve.image.encoder import openjph_resolutions
+
 CAP = 0xFF50
 CAUSAL, HIGH_THROUGHPUT, MIXED = 0x08, 0x40, 0x80
 PLANES = 16  # of the one block in a hand-built stream
@@ -15,7 +17,9 @@ PLANES = 16  # of the one block in a hand-built stream
 
 def openjph(pixels, levels=3, **options):
     options = {"reversible": "level" not in options, "planar": False} | options
-    return bytes(imagecodecs.htj2k_encode(pixels, resolutions=levels, **options))
+    return bytes(
+        imagecodecs.htj2k_encode(pixels, resolutions=openjph_resolutions(levels), **options)
+    )
 
 
 def declared_mixed(classic):
@@ -56,6 +60,9 @@ def _doubled(values):
 def _cleanup_segment(values):
     """OpenJPH's code for one block, as the LL band of a picture that has nothing else."""
     picture = np.ascontiguousarray(_doubled(_doubled(values).T).T, np.int16)
+    picture = np.pad(
+        picture, [(0, int(side == 1)) for side in picture.shape], "edge"
+    )  # for a level
     body = streams.parse(openjph(picture, 1)).parts[0].body
     bits = "".join(f"{byte:08b}"[last == 0xFF :] for last, byte in itertools.pairwise(b"\0" + body))
     header = re.match("110*10(1*)0", bits)  # one block, its zero planes, one pass, and Lblock

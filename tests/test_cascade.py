@@ -144,6 +144,7 @@ def test_a_frozen_estimator_is_not_refitted():
     assert_array_equal(fitted[-1].coef_, weights)
 
 
+@pytest.mark.slow
 def test_users_own_stages_are_fitted_and_never_saved(tmp_path):
     stages = [
         (js.HEADERS, make_pipeline(StandardScaler(), LogisticRegression())),

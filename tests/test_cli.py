@@ -209,6 +209,7 @@ def test_convert_keeps_layout_and_values_and_overwrites_nothing(run, tmp_path):
     assert js.open(tmp_path / "one.j2k").info.container == "codestream"
 
 
+@pytest.mark.slow
 def test_demo(run, tmp_path):
     status, out, _ = run("demo", "--report", tmp_path / "demo.html")
     assert status == 0

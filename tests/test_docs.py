@@ -24,7 +24,9 @@ OUTPUTS = {
 }
 
 
-@pytest.mark.parametrize("page", OUTPUTS)
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, marks=[pytest.mark.slow] * ("/" in page)) for page in OUTPUTS]
+)
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for kind, folder in enumerate(

@@ -161,7 +161,9 @@ def top_labels(probabilities: ArrayLike, count: int) -> Marks:
 def word_scores(truth: ArrayLike, predicted: ArrayLike) -> WordScores:
     """Mean precision and recall over the words that occur. A word never given has precision 0."""
     tables = _as_multilabel(*_pair(truth, predicted))
-    precisions, recalls, _, support = precision_recall_fscore_support(*tables, zero_division=0)
+    precisions, recalls, _, support = precision_recall_fscore_support(
+        *tables, average=None, zero_division=0
+    )
     count = max(int(np.count_nonzero(support)), 1)  # an absent word adds 0 to both sums
     precision, recall = float(precisions.sum()) / count, float(recalls.sum()) / count
     f1 = 2 * precision * recall / max(precision + recall, 1e-12)

@@ -1,5 +1,6 @@
 """Encoding arrays, through OpenJPEG and OpenJPH."""
 
+import functools
 import io
 import itertools
 import struct
@@ -9,6 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jp2sieve.image.depth import whole_number
+
+_COD, _LEVELS_IN_COD = b"\xff\x52", 9
 
 PAPER_BLOCK = (32, 32)
 WIDE_BLOCK = (64, 64)  # all that imagecodecs writes
@@ -142,6 +145,15 @@ def encode(
     return bytes(encoded)
 
 
+@functools.cache
+def openjph_resolutions(levels: int) -> int:
+    """The `resolutions` that gives so many levels: older imagecodecs count levels by that name."""
+    import imagecodecs
+
+    trial = imagecodecs.htj2k_encode(np.zeros((8, 8), np.uint8), reversible=True, resolutions=2)
+    return levels + 2 - trial[trial.index(_COD) + _LEVELS_IN_COD]
+
+
 def encode_high_throughput(pixels: NDArray[Any], levels: int, colour_transform: bool) -> bytes:
     """A lossless HTJ2K codestream of (height, width, channels) pixels, in 64 x 64 blocks."""
     import imagecodecs
@@ -150,7 +162,7 @@ def encode_high_throughput(pixels: NDArray[Any], levels: int, colour_transform: 
         as_pixels(pixels),
         reversible=True,
         planar=False,
-        resolutions=levels,  # it counts levels by that name
+        resolutions=openjph_resolutions(levels),
         rgb=colour_transform and pixels.shape[2] >= 3,
     )
     return bytes(encoded)

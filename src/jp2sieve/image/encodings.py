@@ -188,7 +188,8 @@ def encoded_as(name: str, pixels: NDArray[Any], seen: Seen | None = None) -> Ima
         if seen is not None and seen.encoding.is_high_throughput and seen.encoding.lossless:
             data = encode_high_throughput(pixels, encoding.levels, encoding.colour_transform)
             image = Image(read_content(data, name))
-            if image.info.levels == encoding.levels and "bits" not in options:
+            # Without a level, OpenJPH 0.33 does not keep the samples.
+            if 0 < image.info.levels == encoding.levels and "bits" not in options:
                 return image
         return Image(read_content(encode(pixels, **options), name))
     except ValueError as error:
