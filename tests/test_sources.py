@@ -161,3 +161,9 @@ def test_cut_files_of_other_formats_are_refused(encode):
 def test_a_tiff_stack_does_not_pass_for_its_first_page():
     with pytest.raises(js.UnsupportedError, match="several images"):
         load(tiff(np.zeros((5, 8, 8), np.uint8))).pixels()
+
+
+def test_a_label_is_the_same_composed_or_not(tmp_path):
+    table = tmp_path / "labels.csv"
+    table.write_text("source,label\na.jp2,caf\xe9\nb.jp2,cafe\u0301\n", encoding="utf-8")
+    assert {example.label for example in read_examples(str(table))} == {"caf\xe9"}

@@ -32,11 +32,19 @@ _OUTGROWN = 4  # times the size that the shortlister was trained for
 _REPULSION = 2  # the power of the ratio between the distances to the two kinds of example
 
 
+def _of_region(query: Source, region: Region) -> Descriptors:
+    item = load(query)
+    try:
+        return describe([item], [region])
+    except ValueError as error:
+        raise ValueError(f"{item.name}: {error}") from None
+
+
 def _of_queries(queries: Sequence[Source], regions: Sequence[Region], n_jobs: Any) -> Descriptors:
     if all(region is None for region in regions):
         rows = runner.raising(described(queries, n_jobs))
         return from_bytes(b"".join(rows))
-    return np.vstack([describe([load(q)], [r]) for q, r in zip(queries, regions, strict=True)])
+    return np.vstack(list(map(_of_region, queries, regions)))
 
 
 def _softly_nearest(distances: NDArray[np.float32]) -> NDArray[np.float32]:

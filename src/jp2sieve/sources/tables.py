@@ -84,12 +84,12 @@ class Spellings:
     def checked(self, row: Row, text: str) -> str:
         text = re.sub(r"^'(?=[=+\-@])", "", text)  # as our own output guards a formula
         first = self.seen.setdefault(spelling_key(text), text)
-        if first != text:
+        if normalize("NFC", first) != normalize("NFC", text):
             raise self.table.error(
                 row,
                 f"has the {self.column} {text!r}, and an earlier one {first!r}; use one spelling",
             )
-        return text
+        return first
 
 
 class _Header(NamedTuple):
