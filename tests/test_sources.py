@@ -16,6 +16,7 @@ from pictures import picture
 
 import jp2sieve as js
 from jp2sieve.image.pictures import load
+from jp2sieve.sources.labels import read_examples
 
 PIXELS = picture(70, 90, 3)
 DATA = js.encode(PIXELS, tile_size=40)
