@@ -9,8 +9,10 @@ import typer
 
 import jp2sieve as js
 from jp2sieve.cli.options import (
+    AllowTruncated,
     AsJson,
     Jobs,
+    ModelFile,
     Paths,
     Report,
     Scheduler,
@@ -55,7 +57,7 @@ def _packed(results: Iterable[Any], top: int | None, every: bool) -> Iterator[An
 
 
 def annotate(
-    model_file: Annotated[str, typer.Argument(metavar="MODEL", help="What `train` wrote.")],
+    model_file: ModelFile,
     paths: Paths,
     output: Table = None,
     report: Report = None,
@@ -64,9 +66,7 @@ def annotate(
         bool, typer.Option("--all", help="Add a column with each concept's probability.")
     ] = False,
     as_json: AsJson = False,
-    allow_truncated: Annotated[
-        bool, typer.Option("--allow-truncated", help="Judge cut-off files by what they hold.")
-    ] = False,
+    allow_truncated: AllowTruncated = False,
     tiles: Tiles = False,
     jobs: Jobs = -1,
     scheduler: Scheduler = None,

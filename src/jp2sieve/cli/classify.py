@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import typer
 
 import jp2sieve as js
 from jp2sieve.cli.options import (
+    AllowTruncated,
     Jobs,
+    ModelFile,
     Paths,
     Report,
     Scheduler,
@@ -53,13 +54,11 @@ def finish_report(path: Path | None, title: str, model: Any, tally: "Tally") -> 
 
 
 def classify(
-    model_file: Annotated[str, typer.Argument(metavar="MODEL", help="What `train` wrote.")],
+    model_file: ModelFile,
     paths: Paths,
     output: Table = None,
     report: Report = None,
-    allow_truncated: Annotated[
-        bool, typer.Option("--allow-truncated", help="Judge cut-off files by what they hold.")
-    ] = False,
+    allow_truncated: AllowTruncated = False,
     tiles: Tiles = False,
     jobs: Jobs = -1,
     scheduler: Scheduler = None,

@@ -1,7 +1,5 @@
 """`duplicates`."""
 
-import numpy as np
-
 from jp2sieve.cli.options import (
     AsJson,
     Jobs,
@@ -44,7 +42,7 @@ def duplicates(
                 names.append(source)
                 rows += result
     grouper, failures = Grouper(names, jobs), Failures()
-    groups = grouper.groups(from_bytes(rows), np.arange(len(names)))
+    groups = grouper.groups(from_bytes(rows))
     with table(output, ["source", "group", "agreement", "error"], as_json) as write:
         for number, group in enumerate(groups, 1):
             for index, agreement in group:

@@ -28,6 +28,10 @@ Paths = Annotated[
     list[str],
     typer.Argument(help="Images, containers, folders, glob patterns or URLs.", show_default=False),
 ]
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="What `train` wrote.")]
+AllowTruncated = Annotated[
+    bool, typer.Option("--allow-truncated", help="Judge cut-off files by what they hold.")
+]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", help="Threads; -1 is every core.")]
 Table = Annotated[
     Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to standard output.")

@@ -11,7 +11,7 @@ import typer
 
 import jp2sieve as js
 from jp2sieve.cli.classify import load_classifier
-from jp2sieve.cli.options import Jobs
+from jp2sieve.cli.options import Jobs, ModelFile
 from jp2sieve.cli.output import check_target, printable, progress
 from jp2sieve.cli.regions import NoData, Step, Window, as_nodata, as_size, scene_of
 
@@ -75,7 +75,7 @@ def _finish(result: "js.Map", outputs: list[Path]) -> None:
 
 
 def scan(
-    model_file: Annotated[str, typer.Argument(metavar="MODEL", help="What `train` wrote.")],
+    model_file: ModelFile,
     scene: Scene,
     output: Outputs = None,
     window: Window = None,

@@ -141,18 +141,16 @@ class DescriptorSearch:
     def neighbours(
         self, queries: Sequence[Source], regions: Sequence[Region], count: int, n_jobs: int | None
     ) -> Iterator[Neighbours]:
-        return self.neighbours_of(_of_queries(queries, regions, n_jobs), count)
-
-    def neighbours_of(self, descriptors: Descriptors, count: int) -> Iterator[Neighbours]:
         """For consecutive runs of the queries."""
+        descriptors = _of_queries(queries, regions, n_jobs)
         at_once = _QUERIES_AT_ONCE if self._prepared()[1] is None else 1
         for start in range(0, len(descriptors), at_once):
-            queries = Vectors.of(descriptors[start : start + at_once])
+            run = Vectors.of(descriptors[start : start + at_once])
             if at_once == 1:
-                yield self._search(queries.distances, queries.appearances, count)
+                yield self._search(run.distances, run.appearances, count)
             else:
-                blocks = ((queries.distances(v), indices) for v, indices in self._everything())
-                yield nearest(blocks, len(queries.squares), count)
+                blocks = ((run.distances(v), indices) for v, indices in self._everything())
+                yield nearest(blocks, len(run.squares), count)
 
     def refined(
         self,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jp2sieve.retrieval.store import Entry, Numbers, Store
-from jp2sieve.sources.names import is_url, split_name
+from jp2sieve.sources.names import is_url, join_name, split_name
 
 _PROBED_FILES = 16
 _COPIED_ROWS = 1 << 14
@@ -65,7 +65,7 @@ class Collection(Mapping[int, str]):
             inside = path.removeprefix(self.root + os.sep)  # far quicker than relpath
             path = inside if inside != path else os.path.relpath(path, self.root)
         path = "./" * path.startswith("<") + path.replace(os.sep, "/")
-        return f"{path}#{member}" if member else path
+        return join_name(path, member)
 
     def usable_name(self, stored: str) -> str:
         if not is_local(stored) or not self.root:

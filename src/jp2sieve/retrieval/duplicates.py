@@ -129,13 +129,14 @@ class Grouper:
                 and sum(not self._are_joined(pair) for pair in pairs[:rank]) < _MOST_MISSES
             )
 
-    def groups(self, descriptors: Descriptors, indices: NDArray[np.intp]) -> list[list[Member]]:
-        """Of the sources at `indices`, whose descriptors these are."""
+    def groups(self, descriptors: Descriptors) -> list[list[Member]]:
+        """From a descriptor for each source."""
+        indices = np.arange(len(descriptors))
         # Flat pictures have no fingerprint, but their exact copies have the same descriptor.
         whole = np.ascontiguousarray(descriptors).view(f"V{SIZE}").ravel()
         order = np.argsort(whole, kind="stable")
         twins = np.flatnonzero(whole[order[1:]] == whole[order[:-1]])
-        self._verify(zip(*(indices[order[twins + k]].tolist() for k in (0, 1)), strict=True))
+        self._verify(zip(*(order[twins + k].tolist() for k in (0, 1)), strict=True))
         is_crowded = len(indices) > 1
         while is_crowded:
             # One image stands for each group, whose members would fill each other's candidates.
@@ -176,7 +177,7 @@ def duplicates(X: Iterable[Source], n_jobs: int | None = None) -> list[list[int]
     sources = list(runner.as_iterable(X))
     rows = b"".join(runner.raising(described(sources, n_jobs)))
     grouper = Grouper(sources, n_jobs)
-    groups = grouper.groups(from_bytes(rows), np.arange(len(sources)))
+    groups = grouper.groups(from_bytes(rows))
     if grouper.errors:
         raise grouper.errors[min(grouper.errors)]
     return [[member.place for member in group] for group in groups]

@@ -23,8 +23,8 @@ from jp2sieve.retrieval.by_trees import Explained, TreeSearch
 from jp2sieve.retrieval.collection import Collection
 from jp2sieve.retrieval.neighbours import Neighbours
 from jp2sieve.retrieval.store import Store
-from jp2sieve.retrieval.updating import Update, Updater, is_gone, path_of
-from jp2sieve.sources.names import name_of
+from jp2sieve.retrieval.updating import Update, Updater, is_gone
+from jp2sieve.sources.names import name_of, path_of
 from jp2sieve.volume.integral import as_windows
 from jp2sieve.writing import replacing
 

@@ -18,9 +18,9 @@ from jp2sieve.image.image import Image
 from jp2sieve.image.pictures import Picture, Source
 from jp2sieve.retrieval import blankness, descriptor
 from jp2sieve.retrieval.descriptor import Vectors, described
-from jp2sieve.retrieval.updating import path_of
 from jp2sieve.sources.content import Content
 from jp2sieve.sources.formats import JPEG_2000, SIGNATURE_BYTES, format_of
+from jp2sieve.sources.names import path_of
 
 _SAMPLE = 1024  # images that stand for the collection
 _NEIGHBOURS = 5

@@ -17,7 +17,7 @@ from jp2sieve.image.pictures import Source
 from jp2sieve.retrieval.collection import Collection, exists, is_local
 from jp2sieve.retrieval.store import Entry
 from jp2sieve.sources.items import read_item, stamp_of
-from jp2sieve.sources.names import name_of
+from jp2sieve.sources.names import path_of
 
 Examine = Callable[[Iterable[Source]], Iterator[bytes | Error]]
 
@@ -44,11 +44,6 @@ class _Read(NamedTuple):
 
     entry: Entry
     action: str
-
-
-def path_of(source: Source) -> str | None:
-    """The name by which a source can be opened again."""
-    return name_of(source) if isinstance(source, str | os.PathLike) else None
 
 
 def is_gone(entry: Entry) -> bool:

@@ -27,6 +27,11 @@ def name_of(source: object) -> str:
     return name_of(stated) if isinstance(stated, str) else f"<{type(source).__name__}>"
 
 
+def path_of(source: object) -> str | None:
+    """The name by which a source can be opened again."""
+    return name_of(source) if isinstance(source, str | os.PathLike) else None
+
+
 def join_name(path: str, member: str) -> str:
     return f"{path}#{member}" if member else path
 
