@@ -85,7 +85,7 @@ class Updater:
             before, after = (Path(self.collection.usable_name(e.name)) for e in (old, task))
             if not is_local(old.name) or before.name != after.name or exists(str(before.parent)):
                 continue
-            while before.name == after.name and not exists(str(before.parent)):
+            while before.name == after.name != "" and not exists(str(before.parent)):
                 before, after = before.parent, after.parent
             was, now = (os.path.join(folder, "") for folder in (before, after))  # noqa: PTH118
             if next(self.examine([task.source])) == old.descriptor:
